@@ -1,17 +1,15 @@
 //! One node and its cards: what they have, what is taken, and what still fits.
 
-use std::sync::Arc;
-
 use smallvec::SmallVec;
 
-use super::{Bytes, GpuRequest, Host, Request, Share, Tenant};
+use super::{Bytes, GpuRequest, Host, Model, Request, Share, Tenant};
 
 /// Positions in [`Node::cards`].
 pub type Cards = SmallVec<[u8; 16]>;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Card {
-    pub model: Arc<str>,
+    pub model: Model,
     /// What workloads can use. Never zero.
     pub memory: Bytes,
     /// Cards of one node with the same number are joined by NVLink.
@@ -24,7 +22,7 @@ pub struct Card {
 }
 
 impl Card {
-    pub fn new(model: Arc<str>, memory: Bytes) -> Self {
+    pub fn new(model: Model, memory: Bytes) -> Self {
         Self { model, memory, link_group: None, open: true, used: Bytes(0), tenants: Vec::new() }
     }
 
@@ -63,6 +61,7 @@ pub struct Node {
     capacity: Host,
     used: Host,
     cards: Vec<Card>,
+    holders: u32,
 }
 
 impl Node {
@@ -72,7 +71,7 @@ impl Node {
     /// With more than [`Self::MAX_CARDS`] cards.
     pub fn new(capacity: Host, cards: Vec<Card>) -> Self {
         assert!(cards.len() <= Self::MAX_CARDS);
-        Self { capacity, used: Host::default(), cards }
+        Self { capacity, used: Host::default(), cards, holders: 0 }
     }
 
     pub fn capacity(&self) -> Host {
@@ -85,6 +84,11 @@ impl Node {
 
     pub fn free(&self) -> Host {
         self.capacity.saturating_sub(self.used)
+    }
+
+    /// How many of its pods have a slice.
+    pub fn holders(&self) -> u32 {
+        self.holders
     }
 
     pub fn cards(&self) -> &[Card] {
@@ -108,6 +112,7 @@ impl Node {
     /// Books a pod whether or not it fits: a pod that is already running is a fact.
     pub fn take(&mut self, request: &Request, cards: &[u8]) {
         self.used += request.host;
+        self.holders += u32::from(!cards.is_empty());
         for &position in cards {
             let card = &mut self.cards[usize::from(position)];
             card.used += request.gpu.slice.bytes_of(card.memory);
@@ -118,6 +123,7 @@ impl Node {
     /// Undoes a [`Self::take`] with the same arguments.
     pub fn release(&mut self, request: &Request, cards: &[u8]) {
         self.used -= request.host;
+        self.holders -= u32::from(!cards.is_empty());
         for &position in cards {
             let card = &mut self.cards[usize::from(position)];
             card.used -= request.gpu.slice.bytes_of(card.memory);

@@ -57,10 +57,12 @@ impl Prices {
                     .collect()
             });
         let multi_gpu: f32 = rooms.iter().map(|room| room.class.share).sum();
+        // Large pods that come and go fit best where they leave least.
+        let tiling = 45.0 * multi_gpu * turnover * census.coarseness;
         let tidiness = Tidiness {
-            together: 0.1 + 3.0 * ignorance + 6.0 * multi_gpu + 1.0 * holes.luck,
-            per_free_gpu: 6.0 * ignorance + multi_gpu * (2.0 + 10.0 * turnover),
-            per_card: turnover * (2.0 + 8.0 * multi_gpu),
+            together: 0.3 + 3.0 * ignorance + 6.0 * multi_gpu + 1.0 * holes.luck,
+            per_free_gpu: 6.0 * ignorance + multi_gpu * (2.0 + 10.0 * turnover) + tiling,
+            per_card: turnover * (2.0 + 8.0 * multi_gpu) + tiling,
             per_free_core: 0.1 + 0.1 * turnover,
         };
         Self {

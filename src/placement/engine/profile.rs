@@ -53,6 +53,8 @@ impl Slot {
 pub struct Profile {
     pub capacity: Host,
     pub free: Host,
+    /// The pods with slices.
+    pub holders: u32,
     /// In the order of preference between equally good cards: link groups with the fewest empty
     /// cards come first, which keeps the others whole.
     pub slots: Vec<Slot>,
@@ -85,6 +87,7 @@ impl Profile {
         let profile = Self {
             capacity: node.capacity(),
             free: node.free(),
+            holders: node.holders(),
             slots: positions.iter().map(|&position| slots[usize::from(position)]).collect(),
             has_private: tenants.iter().any(|(_, tenant)| tenant.private),
             tenants,

@@ -101,7 +101,8 @@ pub fn rooms(forecast: &Forecast, census: &Census, holes: &Holes) -> Vec<Room> {
         let load = class.share * forecast.all_cards() / rooms.all;
         let rent = load * (RENT + RENT_FOR_TURNOVER * forecast.turnover);
         let price = ROOM * scarcity(demand, class.count, rooms.free) + rent;
-        Room { class: class.clone(), price, drain: DRAIN * forecast.turnover * load }
+        // Among large pods, a full node has few pods too.
+        Room { class: class.clone(), price, drain: DRAIN * forecast.turnover * load * (1.0 - census.coarseness) }
     });
     rooms.sorted_by(|a, b| a.class.count.cmp(&b.class.count).then(b.price.total_cmp(&a.price))).collect()
 }

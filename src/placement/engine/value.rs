@@ -52,7 +52,7 @@ impl Valuer<'_> {
         }
         let free_gpus = profile.slots.iter().map(|slot| f32::from(slot.level)).sum::<f32>() / 1000.0;
         let tidiness = &self.prices.tidiness;
-        appraisal.asking = self.value(profile, &appraisal, stock, profile.free)
+        appraisal.asking = self.value(&appraisal, stock, profile.free, profile.holders)
             + tidiness.per_free_gpu * free_gpus
             + tidiness.per_card * cards
             + tidiness.per_free_core * profile.free.cpu.0 as f32 / 1000.0;
@@ -68,7 +68,7 @@ impl Valuer<'_> {
         }
     }
 
-    fn value(self, profile: &Profile, appraisal: &Appraisal, stock: Stock, free: Host) -> f32 {
+    fn value(self, appraisal: &Appraisal, stock: Stock, free: Host, holders: u32) -> f32 {
         let mut value = self.forecast.reachable(stock.usable, free) + stock.premium;
         let rooms = ones(appraisal.rooms).map(|index| &self.prices.rooms[index]);
         let mut priced = 0;
@@ -79,8 +79,7 @@ impl Valuer<'_> {
                 value += room.price * (stock.empty - stock.empty % priced) as f32;
             }
         }
-        let pods = (profile.capacity.pods - free.pods) as f32;
-        value + appraisal.drain / (pods + 1.0) + self.prices.tidiness.together * stock.empty.pow(2) as f32
+        value + appraisal.drain / (holders + 1) as f32 + self.prices.tidiness.together * stock.empty.pow(2) as f32
     }
 
     /// The least that the pod takes from the node's value, and a bit for each slot that it then uses.
@@ -89,7 +88,8 @@ impl Valuer<'_> {
             return None;
         }
         let (fitting, free) = (profile.slots_for(need) & allowed, profile.free - need.host);
-        let cost = |taken: Stock| appraisal.asking - self.value(profile, appraisal, appraisal.stock - taken, free);
+        let holders = profile.holders + u32::from(need.count > 0);
+        let cost = |taken: Stock| appraisal.asking - self.value(appraisal, appraisal.stock - taken, free, holders);
         let taken = |index: usize| self.stock(profile.slots[index]) - self.stock(need.bite(profile.slots[index]));
         match need.count {
             count if count > fitting.count_ones() as usize => None,
