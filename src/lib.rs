@@ -6,6 +6,8 @@
 pub mod agent;
 pub mod api;
 pub mod cli;
+#[cfg(test)]
+mod fuzz;
 pub mod inspect;
 pub mod kv;
 pub mod operator;

@@ -163,10 +163,12 @@ impl<'a> Chooser<'a> {
         let ready = ready.filter(|(_, replica, _)| Some(replica.id) != avoid);
         let ids = ready.clone().map(|(_, replica, _)| replica.id);
         let affinities = self.locality.affinities(ids, ask.demand.prompt, ask.prefix.as_ref(), ahead);
-        let offers = ready.zip(affinities).map(|((index, replica, room), affinity)| {
-            let whole = room.footprint(&ask.demand);
-            let need = Footprint { blocks: room.kv.unshared(whole.blocks, affinity.shared), ..whole };
-            Offer { index, room, need, affinity, replica }
+        let offers = ready.zip(affinities).map(|((index, replica, room), affinity)| Offer {
+            index,
+            room,
+            need: room.need(&ask.demand, affinity.shared),
+            affinity,
+            replica,
         });
         offers.collect()
     }

@@ -65,6 +65,9 @@ pub struct KvShape {
     /// It is divided among data-parallel ranks, so two requests may not get to share a block.
     #[serde(default)]
     pub divided: bool,
+    /// Every running sequence gets exactly one token in each step.
+    #[serde(default)]
+    pub lockstep: bool,
 }
 
 impl KvShape {

@@ -19,6 +19,10 @@ const BUDGET_TIME: Duration = Duration::from_millis(10);
 /// Shorter prompts time the engine's overhead, not its prefill.
 const LEAST_PREFILL_SAMPLE: Tokens = Tokens(256);
 const LEAST_DECODE_SAMPLE: Tokens = Tokens(16);
+/// How often a stream's progress is of use. A reservation reaches further ahead.
+const PROGRESS_STEP: Tokens = Tokens(32);
+/// The same while each token that is not known to be done keeps blocks from the next request.
+const SCARCE_PROGRESS_STEP: Tokens = Tokens(4);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct GateLimits {
@@ -130,6 +134,11 @@ impl Gate {
             let (backlog, time) = (flight.backlog, now.saturating_sub(flight.sent));
             self.observe_prefill(backlog, time);
         }
+    }
+
+    /// After how many more tokens a stream should be noted again.
+    pub fn progress_step(&self) -> Tokens {
+        if self.scheduler.is_scarce() { SCARCE_PROGRESS_STEP } else { PROGRESS_STEP }
     }
 
     /// Moves on what cannot be seen, at the measured pace.

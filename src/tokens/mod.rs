@@ -8,6 +8,7 @@ mod choice;
 mod demand;
 mod fairness;
 mod gate;
+mod overlap;
 mod pool;
 mod replica;
 mod room;
@@ -21,7 +22,7 @@ pub use demand::{Demand, KvShape, Reuse, Usage};
 pub use gate::{Gate, GateLimits};
 pub use pool::{Ask, Grant, PoolLimits, PoolScheduler, QueueFull, ReplicaId};
 pub use replica::{Limits, Phase, Rejection, Snapshot, Step, TokenScheduler, Work};
-pub use room::{Footprint, Room};
+pub use room::{Footprint, Overlap, Room};
 use serde::{Deserialize, Serialize};
 
 pub type TenantName = Arc<str>;

@@ -5,7 +5,10 @@ use std::collections::VecDeque;
 use itertools::Itertools;
 use rustc_hash::FxHashMap;
 
-use super::{Demand, Footprint, KvShape, RequestId, Reuse, Room, TenantName};
+use super::{
+    Demand, Footprint, KvShape, RequestId, Reuse, Room, TenantName,
+    overlap::{Overlaps, Place},
+};
 use crate::kv::{Blocks, KvSlots, SharedPrefixes, Tokens, Transaction};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -65,6 +68,7 @@ struct Request {
     tenant: TenantName,
     demand: Demand,
     transaction: Transaction,
+    place: Place,
     held: Footprint,
     /// The start of its prompt, for which other requests hold the blocks.
     shared: Tokens,
@@ -80,6 +84,7 @@ pub struct TokenScheduler {
     slots: KvSlots,
     requests: FxHashMap<RequestId, Request>,
     prefixes: SharedPrefixes<RequestId>,
+    overlaps: Overlaps,
     /// The tenants that have requests waiting, next turn first.
     rotation: VecDeque<(TenantName, VecDeque<RequestId>)>,
     prefilling: Vec<RequestId>,
@@ -99,6 +104,7 @@ impl TokenScheduler {
             slots: KvSlots::new(kv.blocks),
             requests: FxHashMap::default(),
             prefixes: SharedPrefixes::default(),
+            overlaps: Overlaps::default(),
             rotation: VecDeque::new(),
             prefilling: Vec::new(),
             decoding: Vec::new(),
@@ -134,17 +140,21 @@ impl TokenScheduler {
         }
         let prefix = reuse.prefix.filter(|prefix| prefix.exact);
         let shared = prefix.as_ref().map_or(Tokens(0), |prefix| prefix.tokens(self.prefixes.longest(prefix)));
-        let (needed, free) =
-            (self.kv.unshared(self.kv.blocks_for(&demand, Tokens(0)), shared), self.slots.free_count());
-        let Ok((transaction, _)) = self.slots.reserve(needed) else {
+        let needed = self.kv.unshared(self.kv.blocks_for(&demand, Tokens(0)), shared);
+        let (free, is_scarce) = (self.kv.blocks.saturating_sub(self.worst_cases()), self.is_scarce_with(needed));
+        let fits = needed <= free || is_scarce && self.overlaps.peak(&self.kv, Some(&demand)) <= self.kv.blocks;
+        let later = if is_scarce { self.overlaps.would_defer(&self.kv, &demand) } else { Blocks(0) };
+        let first = needed.saturating_sub(later).max(Blocks(1));
+        let Some((transaction, _)) = fits.then(|| self.slots.reserve(first).ok()).flatten() else {
             self.rejected += 1;
             return Err(Rejection::Overloaded { needed, free });
         };
+        let place = self.overlaps.add(&self.kv, id, demand, is_scarce);
         match self.rotation.iter_mut().find(|(name, _)| *name == tenant) {
             Some((_, queue)) => queue.push_back(id),
             None => self.rotation.push_back((tenant.clone(), [id].into())),
         }
-        let held = Footprint { blocks: needed, sequences: demand.sequences.clamp(1, self.limits.sequences()) };
+        let held = Footprint { blocks: first, sequences: demand.sequences.clamp(1, self.limits.sequences()) };
         self.submitted_sequences += held.sequences;
         if let Some(prefix) = prefix {
             self.prefixes.insert(id, prefix);
@@ -152,7 +162,7 @@ impl TokenScheduler {
         let to_prefill = demand.prompt - reuse.cached.min(demand.prompt.saturating_sub(Tokens(1)));
         self.requests.insert(
             id,
-            Request { phase: None, tenant, demand, transaction, held, shared, to_prefill, generated: Tokens(0) },
+            Request { phase: None, tenant, demand, transaction, place, held, shared, to_prefill, generated: Tokens(0) },
         );
         Ok(())
     }
@@ -253,6 +263,7 @@ impl TokenScheduler {
         let Some(request) = self.requests.get_mut(&id) else { return };
         let moved = request.demand.horizon(so_far) > request.demand.horizon(request.generated);
         request.generated = request.generated.max(so_far);
+        self.overlaps.generated(&self.kv, request.place, request.generated);
         if moved && !self.short.contains(&id) {
             self.short.push(id);
             self.grow();
@@ -279,13 +290,30 @@ impl TokenScheduler {
     pub fn room(&self) -> Room {
         let max_sequences = self.limits.sequences();
         let sequences = max_sequences.saturating_sub(self.submitted_sequences);
+        let worst_cases = self.worst_cases();
+        let peak = self.is_scarce().then(|| self.overlaps.peak(&self.kv, None)).filter(|&peak| peak <= worst_cases);
         Room {
             kv: self.kv,
             max_sequences,
-            free: Footprint { blocks: self.slots.free_count(), sequences },
+            free: Footprint { blocks: self.kv.blocks.saturating_sub(peak.unwrap_or(worst_cases)), sequences },
             budget: if self.rotation.is_empty() { self.budget_left() } else { Tokens(0) },
             prefill: self.prefills().map(|(_, left)| left).sum(),
+            overlap: peak.map(|peak| self.overlaps.summary(&self.kv, peak, worst_cases)),
         }
+    }
+
+    /// Whether it pays to know how far each request has got.
+    pub fn is_scarce(&self) -> bool {
+        self.is_scarce_with(Blocks(0))
+    }
+
+    fn is_scarce_with(&self, more: Blocks) -> bool {
+        self.kv.lockstep && self.worst_cases().0.saturating_add(more.0) > self.kv.blocks.0 / 2
+    }
+
+    /// What is reserved, and what is to be once older requests have ended.
+    fn worst_cases(&self) -> Blocks {
+        self.slots.capacity() - self.slots.free_count() + self.overlaps.deferred()
     }
 
     pub fn snapshot(&self) -> Snapshot {
@@ -317,6 +345,7 @@ impl TokenScheduler {
         self.short.retain(|id| {
             let request = self.requests.get_mut(id).expect("listed requests exist");
             let wanted = self.kv.unshared(self.kv.blocks_for(&request.demand, request.generated), request.shared);
+            let wanted = wanted.saturating_sub(self.overlaps.deferred_of(request.place));
             let more = wanted.saturating_sub(request.held.blocks).min(self.slots.free_count());
             if self.slots.grow(request.transaction, more).is_ok() {
                 request.held.blocks += more;
@@ -329,6 +358,10 @@ impl TokenScheduler {
         let request = self.requests.remove(&id)?;
         let take = |list: &mut Vec<RequestId>| list.iter().position(|&other| other == id).map(|at| list.remove(at));
         take(&mut self.short);
+        // Like an heir, these were promised its blocks.
+        let growing = self.overlaps.remove(request.place);
+        self.short.retain(|other| !growing.contains(other));
+        self.short.splice(..0, growing);
         // The blocks that it held for others pass to one of them, before anything else can take them.
         if let Some((heir, shared)) = self.prefixes.remove(id) {
             self.requests.get_mut(&heir).expect("listed requests exist").shared = shared;

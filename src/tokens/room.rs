@@ -33,6 +33,17 @@ impl Footprint {
     }
 }
 
+/// The free blocks count on requests not being at their largest together, and on none that they share.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Overlap {
+    /// How many fewer would be free by worst cases.
+    pub saved: Blocks,
+    /// One more answer of up to this length adds only that much to the peak.
+    pub output: Blocks,
+    pub output_adds: Blocks,
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Room {
@@ -43,6 +54,8 @@ pub struct Room {
     pub budget: Tokens,
     /// Prompt tokens that the engine has yet to compute.
     pub prefill: Tokens,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub overlap: Option<Overlap>,
 }
 
 impl Room {
@@ -53,5 +66,20 @@ impl Room {
     /// Never more than the capacity, so that an empty replica gets to judge any request.
     pub fn footprint(&self, demand: &Demand) -> Footprint {
         Footprint { blocks: self.kv.blocks_for(demand, Tokens(0)), sequences: demand.sequences }.least(self.capacity())
+    }
+
+    /// What a request takes of what is free, if running ones hold its first tokens already.
+    pub fn need(&self, demand: &Demand, shared: Tokens) -> Footprint {
+        let whole = self.footprint(demand);
+        let unshared = self.kv.unshared(whole.blocks, shared);
+        let blocks = self.overlap.map_or(unshared, |Overlap { saved, output, output_adds }| {
+            let limit = demand.max_new.filter(|_| demand.sequences == 1).map(|most| most.min(self.kv.tokens()));
+            let at_peak = limit.map_or(whole.blocks, |most| {
+                let [prompt, own] = [demand.prompt_bound, most].map(|tokens| tokens.in_blocks(self.kv.block_size));
+                Blocks(prompt.0.saturating_add((output_adds + own.saturating_sub(output)).0))
+            });
+            at_peak.min(whole.blocks).min(unshared + saved)
+        });
+        Footprint { blocks, ..whole }
     }
 }

@@ -70,7 +70,13 @@ impl Shape {
     pub fn parts(&self) -> (KvShape, Limits, Pace) {
         let (budget, context) = (Tokens(self.batch_tokens.into()), Tokens(self.context.into()));
         (
-            KvShape { blocks: Blocks(self.kv_blocks), block_size: Tokens(16), context: Some(context), divided: false },
+            KvShape {
+                blocks: Blocks(self.kv_blocks),
+                block_size: Tokens(16),
+                context: Some(context),
+                divided: false,
+                lockstep: true,
+            },
             Limits { max_batch_tokens: budget, prefill_chunk: budget, max_sequences: self.sequences },
             Pace { step: self.step_time, token: self.token_time },
         )

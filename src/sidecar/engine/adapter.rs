@@ -69,6 +69,8 @@ pub struct Facts {
     pub context: Option<Tokens>,
     /// How many data-parallel ranks it has, each with a cache and events of its own. 0 if unknown.
     pub ranks: u16,
+    /// Whether it is known to give each running sequence one token in each step.
+    pub lockstep: bool,
     pub weight_bytes: Option<u64>,
 }
 
@@ -87,6 +89,7 @@ impl Facts {
     /// With no known capacity every sequence takes one slot, and only `maxSequences` limits them.
     pub fn shape(self) -> KvShape {
         let (blocks, size) = self.cache.unwrap_or((1 << 16, Tokens(u32::MAX.into())));
+        let blocks = blocks.min(u32::MAX.into());
         let group = LEAST_BLOCK.0.div_ceil(size.0).max(blocks.div_ceil(MOST_BLOCKS));
         let (blocks, block_size) = (Blocks((blocks / group).max(1) as u32), size.times(group as u32));
         let most = if self.cache.is_some() { block_size.times(blocks.0) } else { block_size };
@@ -95,6 +98,7 @@ impl Facts {
             block_size,
             context: Some(self.context.map_or(most, |context| context.min(most))),
             divided: self.ranks > 1,
+            lockstep: self.lockstep && self.ranks == 1 && self.cache.is_some(),
         }
     }
 }
@@ -117,9 +121,12 @@ impl EngineKind {
         let models: Value = serde_json::from_slice(models).unwrap_or_default();
         let model = &models["data"][0];
         let mut context = positive(&model["max_model_len"]).map(Tokens);
+        let mut lockstep = false;
         let (cache, ranks) = match self {
             Self::Vllm => {
                 let metrics = String::from_utf8_lossy(&get("/metrics").await?).into_owned();
+                // It has these only where a step can yield several tokens.
+                lockstep = !["vllm:spec_decode_", "vllm:diffusion_"].iter().any(|family| metrics.contains(family));
                 (vllm_cache(&metrics), ranks(&metrics, "vllm:cache_config_info", "engine"))
             }
             Self::Sglang => {
@@ -129,7 +136,7 @@ impl EngineKind {
             Self::LlamaCpp => (llama_cache(&get("/props").await?).inspect(|&(_, slot)| context = Some(slot)), 0),
             Self::Custom => (None, 0),
         };
-        Ok(Facts { cache, ranks, context, weight_bytes: positive(&model["meta"]["size"]) })
+        Ok(Facts { cache, ranks, lockstep, context, weight_bytes: positive(&model["meta"]["size"]) })
     }
 
     /// Whether its `/tokenize` takes a request's own body.
@@ -236,4 +243,30 @@ fn sglang_cache(metrics: &str) -> Option<(u64, Tokens)> {
     let gauge = |name| series(metrics, name).find_map(|(_, value)| value.parse::<f64>().ok().filter(|&it| it >= 1.0));
     let page = gauge("sglang:page_size").unwrap_or(1.0) as u64;
     Some((gauge("sglang:max_total_num_tokens")? as u64 / page, Tokens(page))).filter(|(pages, _)| *pages > 0)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn no_metrics_panic_or_give_an_empty_cache() {
+        let vllm = r#"vllm:cache_config_info{block_size="16",engine="1",kv_cache_size_tokens="2560",num_gpu_blocks="160"} 1.0"#;
+        let sglang = "sglang:max_total_num_tokens{dp_rank=\"1\"} 4096.0\nsglang:page_size 4\n";
+        let llama = r#"{"total_slots":2,"default_generation_settings":{"n_ctx":2048}}"#;
+        for text in crate::fuzz::texts(&[vllm, sglang, llama]) {
+            let ranks = ranks(&text, "vllm:cache_config_info", "engine");
+            for cache in [vllm_cache(&text), sglang_cache(&text), llama_cache(text.as_bytes())] {
+                let shape = Facts { cache, ranks, ..Facts::default() }.shape();
+                assert!(shape.blocks > Blocks(0) && shape.block_size > Tokens(0), "{text}");
+            }
+        }
+    }
+
+    #[test]
+    fn no_url_panics_and_one_that_is_taken_reads_back() {
+        for url in crate::fuzz::texts(&["http://[::1]:8000/v1", "http://a.b/"]).flat_map(|it| it.parse::<EngineUrl>()) {
+            assert_eq!(url.to_string().parse::<EngineUrl>().unwrap().host_and_port(), url.host_and_port());
+        }
+    }
 }

@@ -12,9 +12,6 @@ use crate::{
     tokens::{Demand, RequestId, Reuse, Usage},
 };
 
-/// How often a stream's progress is passed to the gate. A reservation reaches further ahead.
-const PROGRESS_STEP: Tokens = Tokens(32);
-
 #[derive(Clone, Copy)]
 enum Outcome {
     /// Cut off, or answered without counts.
@@ -31,6 +28,8 @@ pub struct Lease {
     demand: Demand,
     arrived: Instant,
     streamed: Tokens,
+    /// When it has streamed this much, the gate is told.
+    next_report: Tokens,
     outcome: Outcome,
 }
 
@@ -56,7 +55,8 @@ impl Lease {
             (submitted, submitted.map(|()| Event::Arrived(id)))
         })?;
         let (replica, tenant) = (replica.clone(), tenant.clone());
-        let lease = Self { replica, id, tenant, demand, arrived, streamed: Tokens(0), outcome: Outcome::Unknown };
+        let (streamed, next_report) = (Tokens(0), Tokens(1));
+        let lease = Self { replica, id, tenant, demand, arrived, streamed, next_report, outcome: Outcome::Unknown };
         lease.replica.busy.notify_one();
         admitted.await.ok()?;
         lease.tenant.metrics.queue_time.observe(arrived.elapsed().as_secs_f64());
@@ -69,14 +69,15 @@ impl Lease {
 
     /// Notes that the stream carried this many more tokens.
     pub fn streamed(&mut self, tokens: Tokens) {
-        let before = self.streamed;
-        self.streamed += tokens;
-        let is_first = before == Tokens(0) && tokens > Tokens(0);
-        if is_first {
+        if self.streamed == Tokens(0) && tokens > Tokens(0) {
             self.tenant.metrics.first_token_time.observe(self.arrived.elapsed().as_secs_f64());
         }
-        if is_first || before.in_blocks(PROGRESS_STEP) != self.streamed.in_blocks(PROGRESS_STEP) {
-            self.replica.update(|inner, now| (inner.gate.streamed(self.id, self.streamed, now), None));
+        self.streamed += tokens;
+        if self.streamed >= self.next_report {
+            self.next_report = self.replica.update(|inner, now| {
+                inner.gate.streamed(self.id, self.streamed, now);
+                (self.streamed + inner.gate.progress_step(), None)
+            });
         }
     }
 

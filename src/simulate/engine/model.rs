@@ -139,7 +139,7 @@ mod tests {
 
     fn model(blocks: u32) -> Model {
         Model::new(
-            KvShape { blocks: Blocks(blocks), block_size: Tokens(16), context: None, divided: false },
+            KvShape { blocks: Blocks(blocks), block_size: Tokens(16), context: None, divided: false, lockstep: true },
             Limits { max_batch_tokens: Tokens(100), prefill_chunk: Tokens(100), max_sequences: 8 },
             Pace { step: Duration::from_millis(10), token: Duration::from_micros(60) },
         )

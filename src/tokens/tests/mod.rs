@@ -1,4 +1,5 @@
 mod gate;
+mod overlap;
 mod pool;
 mod replica;
 mod routing;
@@ -11,7 +12,7 @@ fn id(serial: u64) -> RequestId {
 }
 
 fn kv(blocks: u32) -> KvShape {
-    KvShape { blocks: Blocks(blocks), block_size: Tokens(16), context: None, divided: false }
+    KvShape { blocks: Blocks(blocks), block_size: Tokens(16), context: None, divided: false, lockstep: false }
 }
 
 fn demand(prompt: u64, max_new: u64) -> Demand {
