@@ -191,7 +191,7 @@ fn main() {
     let mut numbers = std::env::args().skip(1).filter(|arg| arg != "--bench");
     let mut number = |default| numbers.next().map_or(default, |arg| arg.parse().expect("arguments are whole numbers"));
     let mut bench = Bench::new(number(1), number(3).max(1));
-    let [mut filling, mut storm, mut arrivals, mut finishes, mut idle, mut standing] = Default::default();
+    let [mut filling, mut storm, mut arrivals, mut finishes, mut idle, mut standing, mut calming] = Default::default();
 
     while bench.queue.waiting() < WAITING {
         for _ in 0..1000 {
@@ -206,7 +206,7 @@ fn main() {
     while bench.now <= calm {
         bench.event(&mut Samples::default(), &mut storm);
     }
-    (0..WARM_UP).for_each(|_| bench.event(&mut Samples::default(), &mut Samples::default()));
+    (0..WARM_UP).for_each(|_| bench.event(&mut Samples::default(), &mut calming));
     bench.counts.clear();
     for _ in 0..MEASURED {
         bench.event(&mut arrivals, &mut finishes);
@@ -238,4 +238,5 @@ fn main() {
     println!("Filling the cluster and the queue at one instant, with {} preemptions:", preemptions.unwrap_or(0));
     filling.print("1,000 arrivals");
     storm.print("victim leaves");
+    calming.print("next finishes");
 }

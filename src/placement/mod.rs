@@ -2,12 +2,14 @@
 
 mod engine;
 mod ledger;
+mod model;
 mod node;
 mod request;
 mod units;
 
 pub use engine::{Choice, Engine, NodeId};
 pub use ledger::{Claim, ClaimId, Grant, Inventory, Ledger, Member, Scope, Supply, Usage};
+pub use model::{Model, Models};
 pub use node::{Card, Cards, Node};
-pub use request::{GpuRequest, Models, Request, Slice, Tenant};
+pub use request::{GpuRequest, Request, Slice, Tenant};
 pub use units::{Bytes, Cpu, Host, Share};

@@ -2,9 +2,7 @@
 
 use std::{fmt, sync::Arc};
 
-use itertools::Itertools;
-
-use super::{Bytes, Host, Share};
+use super::{Bytes, Host, Models, Share};
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Request {
@@ -81,42 +79,6 @@ impl Default for Slice {
     }
 }
 
-/// The GPU models a pod accepts. Empty accepts all.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
-pub struct Models(Arc<[Box<str>]>);
-
-impl Models {
-    pub fn new<'a>(names: impl IntoIterator<Item = &'a str>) -> Self {
-        let names = names.into_iter().map(str::trim).filter(|name| !name.is_empty());
-        Self(names.sorted().dedup().map(Box::from).collect())
-    }
-
-    pub fn is_any(&self) -> bool {
-        self.0.is_empty()
-    }
-
-    pub fn names(&self) -> impl Iterator<Item = &str> {
-        self.0.iter().map(AsRef::as_ref)
-    }
-
-    /// A name matches when each of its words is a whole word of the model, in any letter case:
-    /// `A100` and `a100-80gb` match "NVIDIA A100-SXM4-80GB", and `A10` does not.
-    pub fn accept(&self, model: &str) -> bool {
-        let has = |word: &str| words(model).any(|own| own.eq_ignore_ascii_case(word));
-        self.is_any() || self.names().any(|name| words(name).next().is_some() && words(name).all(has))
-    }
-}
-
-fn words(text: &str) -> impl Iterator<Item = &str> {
-    text.split(|c: char| !c.is_alphanumeric()).filter(|word| !word.is_empty())
-}
-
-impl fmt::Display for Models {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        if self.is_any() { f.write_str("GPU") } else { self.names().format("/").fmt(f) }
-    }
-}
-
 /// Whose pod it is, and whom it will share a card with.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Tenant {
@@ -134,13 +96,6 @@ impl Tenant {
 #[cfg(test)]
 mod tests {
     use super::*;
-
-    #[test]
-    fn a_model_name_matches_whole_words_in_any_case() {
-        let accepts = |name| Models::new([name]).accept("NVIDIA A100-SXM4-80GB");
-        assert!(["A100", "a100-80gb", "NVIDIA-A100-SXM4-80GB"].into_iter().all(accepts));
-        assert!(!["A10", "A100-40GB", "-"].into_iter().any(accepts));
-    }
 
     #[test]
     fn a_request_reads_as_a_phrase() {

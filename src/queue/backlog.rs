@@ -2,19 +2,20 @@
 
 use std::{
     cmp::{Ordering, Reverse},
-    collections::{BTreeMap, BTreeSet, BinaryHeap},
+    collections::{BTreeMap, BTreeSet, VecDeque},
     sync::Arc,
     time::Duration,
 };
 
+use fixedbitset::FixedBitSet;
 use rustc_hash::FxHashMap;
 
 use super::{
     Job, JobId, Ledger, Time, Weights,
     market::{Demand, Markets},
-    shapes::{Key, ShapeId, Shapes},
+    shapes::{Key, Mark, ShapeId, Shapes},
 };
-use crate::placement::{Share, Slice};
+use crate::placement::{NodeId, Share, Slice};
 
 /// A job's place among those of its namespace and priority. It also carries what a step needs in
 /// order to pass over the job without looking it up.
@@ -39,6 +40,16 @@ pub struct Waiting {
     alarm: Option<Time>,
     /// `None` until a step has seen it.
     pub appraisal: Option<Appraisal>,
+    pub kept_out: Option<KeptOut>,
+}
+
+/// What a search found, when the room that a job would fit was kept for another.
+#[derive(Debug)]
+pub struct KeptOut {
+    pub by: JobId,
+    pub mark: Mark,
+    /// The nodes with room for some of its pods. Of the others, only those that change are worth a new look.
+    pub nodes: Vec<NodeId>,
 }
 
 /// What can only be said of a job with the ledger at hand.
@@ -59,12 +70,46 @@ impl Waiting {
 /// The jobs of one namespace and priority.
 #[derive(Debug, Default)]
 pub struct Lane {
-    pub tickets: indexset::BTreeSet<Ticket>,
+    tickets: indexset::BTreeSet<Ticket>,
+    /// The same tickets, each shape's in order.
+    pub by_shape: FxHashMap<ShapeId, VecDeque<Ticket>>,
+    /// Its shapes, by index. A walk asks each lane for many that it does not have.
+    shapes: FixedBitSet,
     pub by_age: BTreeSet<(Time, JobId)>,
     /// Starts in its namespace since its oldest job was last looked after.
     pub overtakes: u32,
     /// A job that its namespace's later jobs have to leave quota for, and how much.
     pub saving_for: Option<(JobId, Share)>,
+}
+
+impl Lane {
+    fn insert(&mut self, ticket: Ticket) {
+        self.tickets.insert(ticket);
+        self.shapes.grow_and_insert(ticket.shape.index());
+        let alike = self.by_shape.entry(ticket.shape).or_insert_with(|| VecDeque::with_capacity(1));
+        alike.insert(alike.partition_point(|other| *other < ticket), ticket);
+    }
+
+    fn remove(&mut self, ticket: &Ticket) {
+        self.tickets.remove(ticket);
+        let alike = self.by_shape.get_mut(&ticket.shape).expect("the ticket is in this lane");
+        alike.remove(alike.partition_point(|other| other < ticket));
+        if alike.is_empty() {
+            self.by_shape.remove(&ticket.shape);
+            self.shapes.remove(ticket.shape.index());
+        }
+    }
+
+    pub fn has(&self, shape: ShapeId) -> bool {
+        self.shapes.contains(shape.index())
+    }
+
+    /// The later tickets of the same shape.
+    pub fn after(&self, ticket: &Ticket) -> impl Iterator<Item = &Ticket> + use<'_> {
+        let later =
+            self.by_shape.get(&ticket.shape).map(|alike| alike.range(alike.partition_point(|it| it <= ticket)..));
+        later.into_iter().flatten()
+    }
 }
 
 /// The jobs of one priority.
@@ -110,6 +155,12 @@ impl std::ops::Index<JobId> for Backlog {
 }
 
 impl Backlog {
+    pub fn note_kept_out(&mut self, id: JobId, by: JobId, nodes: Vec<NodeId>) {
+        if let Some(waiting) = self.jobs.get_mut(&id) {
+            waiting.kept_out = Some(KeptOut { by, mark: self.shapes.mark(waiting.ticket.shape), nodes });
+        }
+    }
+
     pub fn get(&self, id: JobId) -> Option<&Waiting> {
         self.jobs.get(&id)
     }
@@ -122,21 +173,22 @@ impl Backlog {
     pub fn insert(&mut self, id: JobId, job: Job, weights: &Weights) {
         let namespace = self.namespaces.entry(job.namespace().clone()).or_default();
         namespace.jobs += 1;
+        let duration = job.expected_duration.unwrap_or(Duration::MAX);
         let ticket = Ticket {
             urgency: sortable(weights.urgency(&job, job.submitted)),
             submitted: job.submitted,
             id,
-            shape: self.shapes.join(Key::of(&job, namespace.has_private_cards), id),
-            duration: job.expected_duration.unwrap_or(Duration::MAX),
+            shape: self.shapes.join(Key::of(&job, namespace.has_private_cards), (duration, id)),
+            duration,
             size: match job.request.gpu.slice {
                 Slice::Share(share) => Share(share.0.saturating_mul(job.slices())),
                 Slice::Memory(_) => Share(0),
             },
         };
         let lane = self.levels.entry(job.priority).or_default().lanes.entry(job.namespace().clone()).or_default();
-        lane.tickets.insert(ticket);
+        lane.insert(ticket);
         lane.by_age.insert((job.submitted, id));
-        self.jobs.insert(id, Waiting { job, ticket, alarm: None, appraisal: None });
+        self.jobs.insert(id, Waiting { job, ticket, alarm: None, appraisal: None, kept_out: None });
         self.set_alarm(id, Some(Time::ZERO));
     }
 
@@ -155,10 +207,10 @@ impl Backlog {
         if let Some(appraisal) = appraisal {
             self.markets.leave(&job, appraisal.demand);
         }
-        self.shapes.leave(ticket.shape, id);
+        self.shapes.leave(ticket.shape, (ticket.duration, id));
         let level = self.levels.get_mut(&job.priority)?;
         let lane = level.lanes.get_mut(job.namespace())?;
-        lane.tickets.remove(&ticket);
+        lane.remove(&ticket);
         lane.by_age.remove(&(job.submitted, id));
         let was_saved_for = lane.saving_for.take_if(|(saved_for, _)| *saved_for == id).is_some();
         if lane.by_age.is_empty() {
@@ -181,9 +233,9 @@ impl Backlog {
         let Some(Waiting { job, ticket, .. }) = self.jobs.get_mut(&id) else { return };
         let lane = self.levels.get_mut(&job.priority).and_then(|level| level.lanes.get_mut(job.namespace()));
         let lane = lane.expect("every waiting job has a lane");
-        lane.tickets.remove(ticket);
+        lane.remove(ticket);
         change(ticket);
-        lane.tickets.insert(*ticket);
+        lane.insert(*ticket);
     }
 
     pub fn rank(&mut self, id: JobId, urgency: f64, next: Option<Time>) {
@@ -217,7 +269,7 @@ impl Backlog {
 
     pub fn wake_namespace(&mut self, namespace: &str) {
         for lane in self.levels.values().filter_map(|level| level.lanes.get(namespace)) {
-            lane.tickets.iter().for_each(|ticket| self.shapes.wake(ticket.shape));
+            lane.by_shape.keys().for_each(|&shape| self.shapes.wake(shape));
         }
     }
 
@@ -245,10 +297,10 @@ impl Backlog {
         if self.namespaces.get_mut(name).is_some_and(|own| !std::mem::replace(&mut own.has_private_cards, true)) {
             let tickets: Vec<Ticket> =
                 self.lanes_of(name, i32::MIN).flat_map(|(_, lane)| &lane.tickets).copied().collect();
-            for Ticket { id, shape: old, .. } in tickets {
+            for Ticket { id, shape: old, duration, .. } in tickets {
                 let is_preempting = self.shapes[old].preemptors.remove(&id);
-                self.shapes.leave(old, id);
-                let shape = self.shapes.join(Key::of(&self[id].job, true), id);
+                self.shapes.leave(old, (duration, id));
+                let shape = self.shapes.join(Key::of(&self[id].job, true), (duration, id));
                 self.shapes[shape].preemptors.extend(is_preempting.then_some(id));
                 self.reissue(id, |ticket| ticket.shape = shape);
             }
@@ -265,15 +317,6 @@ impl Backlog {
         if let Some(namespace) = self.namespaces.get_mut(namespace) {
             namespace.turn = Turn { used, served: self.starts };
         }
-    }
-
-    pub fn walk(&self, priority: i32) -> Walk {
-        let lanes = self.levels.get(&priority).into_iter().flat_map(|level| &level.lanes);
-        let stops = lanes.map(|(namespace, lane)| {
-            let oldest = lane.by_age.first().copied();
-            Reverse(Stop { turn: self.turn(namespace), oldest, namespace: namespace.clone(), last: None })
-        });
-        Walk { priority, stops: stops.collect() }
     }
 
     /// How many jobs come before this one, supposing that namespaces take turns.
@@ -296,50 +339,4 @@ impl Backlog {
 
 fn sortable(urgency: f64) -> Reverse<u64> {
     Reverse(if urgency > 0.0 { urgency.to_bits() } else { 0 })
-}
-
-#[derive(Debug, PartialEq, Eq, PartialOrd, Ord)]
-struct Stop {
-    turn: Turn,
-    oldest: Option<(Time, JobId)>,
-    namespace: Arc<str>,
-    last: Option<Ticket>,
-}
-
-/// Goes once through the jobs of one priority, in an order that follows the starts on the way.
-#[derive(Debug)]
-pub struct Walk {
-    priority: i32,
-    stops: BinaryHeap<Reverse<Stop>>,
-}
-
-impl Walk {
-    /// The next job that is `wanted`, of those that are no larger than their namespace has `left`.
-    pub fn next(
-        &mut self,
-        backlog: &Backlog,
-        left: impl Fn(&str) -> Share,
-        wanted: impl Fn(&str, &Ticket) -> bool,
-    ) -> Option<Ticket> {
-        let level = backlog.levels.get(&self.priority)?;
-        loop {
-            let Reverse(mut stop) = self.stops.pop()?;
-            let left = left(&stop.namespace);
-            let Some(lane) = level.lanes.get(&stop.namespace).filter(|_| left > Share(0)) else { continue };
-            let turn = backlog.turn(&stop.namespace);
-            if turn != stop.turn {
-                self.stops.push(Reverse(Stop { turn, ..stop }));
-                continue;
-            }
-            let from = stop.last.map_or(0, |last| lane.tickets.rank(&last) + usize::from(lane.tickets.contains(&last)));
-            if from < lane.tickets.len()
-                && let Some(&ticket) =
-                    lane.tickets.range_idx(from..).find(|ticket| ticket.size <= left && wanted(&stop.namespace, ticket))
-            {
-                stop.last = Some(ticket);
-                self.stops.push(Reverse(stop));
-                return Some(ticket);
-            }
-        }
-    }
 }

@@ -16,6 +16,7 @@ mod standing;
 #[cfg(test)]
 mod tests;
 mod timing;
+mod walk;
 mod weights;
 
 pub use job::{Blocker, Decision, Holder, Job, JobId, Rejection, Standing, Time};

@@ -105,6 +105,16 @@ impl Placer<'_> {
         nodes: impl IntoIterator<Item = NodeId>,
         pods: u32,
     ) -> Result<Shortlist, Blocker> {
+        self.search(ledger, nodes, pods).map_err(|(blocker, _)| blocker)
+    }
+
+    /// The same, and if it fails, the nodes that have room for some of the pods.
+    pub fn search(
+        &self,
+        ledger: &Ledger,
+        nodes: impl IntoIterator<Item = NodeId>,
+        pods: u32,
+    ) -> Result<Shortlist, (Blocker, Vec<NodeId>)> {
         let (mut free, mut usable, mut kept_for) = (0_u32, 0_u32, None);
         let mut list = Shortlist { nodes: Vec::new(), is_complete: true };
         for node in nodes {
@@ -122,8 +132,8 @@ impl Placer<'_> {
         }
         match kept_for {
             _ if usable >= pods => Ok(list),
-            Some(job) if free >= pods => Err(Blocker::KeptFor(job)),
-            _ => Err(Blocker::NoRoom),
+            Some(job) if free >= pods => Err((Blocker::KeptFor(job), list.nodes)),
+            _ => Err((Blocker::NoRoom, list.nodes)),
         }
     }
 

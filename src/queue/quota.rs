@@ -4,7 +4,7 @@ use std::borrow::Cow;
 
 use itertools::Itertools;
 
-use super::{Blocker, Job, JobId, Ledger, Queue, Time, shapes::could_ever_hold};
+use super::{Blocker, Job, JobId, Ledger, Queue, Time, backlog::Waiting, shapes::could_ever_hold};
 use crate::placement::{Request, Share, Slice};
 
 /// A namespace's quota, as one of its jobs sees it.
@@ -65,6 +65,20 @@ impl Queue {
         quota.map_or(Share(u64::MAX), Quota::left)
     }
 
+    /// The same for a job of this priority that no quota is being saved for.
+    pub(super) fn unsaved_quota(&self, ledger: &Ledger, namespace: &str, priority: i32) -> Share {
+        match self.quota_left(ledger, namespace) {
+            unlimited @ Share(u64::MAX) => unlimited,
+            left => Share(left.0.saturating_sub(self.saved(namespace, priority, None).0)),
+        }
+    }
+
+    /// What jobs of this priority have to leave for older ones.
+    fn saved(&self, namespace: &str, priority: i32, except: Option<JobId>) -> Share {
+        let saved_for = self.backlog.lanes_of(namespace, priority).filter_map(|(_, lane)| lane.saving_for);
+        saved_for.filter(|&(other, _)| Some(other) != except).map(|(_, size)| size).sum()
+    }
+
     /// What is granted, or promised to a preemptor.
     fn committed(&self, ledger: &Ledger, (id, job): (JobId, &Job)) -> Option<Quota> {
         let &limit = self.quotas.get(job.namespace()).filter(|_| job.slices() > 0)?;
@@ -75,9 +89,14 @@ impl Queue {
     /// A job that has yet to start also leaves what is being saved for older ones.
     pub(super) fn quota(&self, ledger: &Ledger, (id, job): (JobId, &Job)) -> Option<Quota> {
         let Quota { used, limit } = self.committed(ledger, (id, job))?;
-        let saved_for = self.backlog.lanes_of(job.namespace(), job.priority).filter_map(|(_, lane)| lane.saving_for);
-        let saved = saved_for.filter(|&(other, _)| other != id).map(|(_, size)| size);
-        Some(Quota { used: used + saved.sum(), limit })
+        Some(Quota { used: used + self.saved(job.namespace(), job.priority, Some(id)), limit })
+    }
+
+    /// Whether quota is being saved for a job of the same lane and shape, which may thus have more than this one.
+    pub(super) fn is_saving_for_like(&self, id: JobId) -> bool {
+        let Waiting { job, ticket, .. } = &self.backlog[id];
+        let saved_for = self.backlog.levels[&job.priority].lanes[job.namespace()].saving_for;
+        saved_for.is_some_and(|(other, _)| self.backlog[other].ticket.shape == ticket.shape)
     }
 
     /// Has the namespace leave quota for its oldest job, if that is older than `passer` and could

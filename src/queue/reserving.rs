@@ -10,9 +10,11 @@ use rustc_hash::FxHashSet;
 
 use super::{
     Holder, Job, JobId, Ledger, Queue, Time,
+    backlog::{Lane, Ticket},
     clearing::{Fate, Search, WINDOW},
     reservation::{Kind, Reservation},
     shapes::{ShapeId, is_equipped},
+    walk::{Sieve, Walk},
 };
 use crate::placement::{NodeId, Share};
 
@@ -62,6 +64,34 @@ impl Ord for Wait {
 impl PartialOrd for Wait {
     fn partial_cmp(&self, other: &Self) -> Option<Ordering> {
         Some(self.cmp(other))
+    }
+}
+
+/// The jobs that could be the head of the line.
+struct Contenders<'a> {
+    queue: &'a Queue,
+    ledger: &'a Ledger,
+    /// The present head's, if there is one.
+    namespace: Option<&'a str>,
+    infeasible: &'a FxHashSet<ShapeId>,
+}
+
+impl Sieve for Contenders<'_> {
+    fn left(&self, namespace: &str) -> Option<Share> {
+        let may_lead = self.namespace.is_none_or(|head| head == namespace);
+        may_lead.then(|| self.queue.quota_left(self.ledger, namespace))
+    }
+
+    fn shapes(&self, _: &str, lane: &Lane) -> Vec<ShapeId> {
+        lane.by_shape.keys().copied().collect()
+    }
+
+    fn wants_shape(&self, shape: ShapeId) -> bool {
+        !self.infeasible.contains(&shape)
+    }
+
+    fn wants(&self, _: &str, _: &Ticket) -> bool {
+        true
     }
 }
 
@@ -137,17 +167,11 @@ impl Queue {
         for priority in priorities {
             let head = self.reservations.head().filter(|head| head.priority == priority);
             let (head, lane) = head.map(|head| (head.job, head.namespace().clone())).unzip();
-            let mut walk = self.backlog.walk(priority);
+            let (mut walk, namespace) = (Walk::new(&self.backlog, priority), lane.as_deref());
             let mut infeasible = FxHashSet::<ShapeId>::default();
-            let left = |queue: &Self, namespace: &str| match &lane {
-                Some(lane) if **lane != *namespace => Share(0),
-                _ => queue.quota_left(ledger, namespace),
-            };
-            while let Some(ticket) = walk.next(
-                &self.backlog,
-                |namespace| left(self, namespace),
-                |_, ticket| !infeasible.contains(&ticket.shape),
-            ) {
+            while let Some(ticket) =
+                walk.next(&self.backlog, &Contenders { queue: self, ledger, namespace, infeasible: &infeasible })
+            {
                 if ticket.id == passer || Some(ticket.id) == head {
                     return;
                 }

@@ -14,6 +14,10 @@ use super::{
 };
 use crate::placement::{ClaimId, Share};
 
+/// So many reviews, and as many retries, are done in one step. Thousands can fall due together, and
+/// what each one opens is searched again after every start of that step.
+const CHORES: usize = 16;
+
 /// Whether a job may be left waiting although it fits and no waiting job needs the room.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum HoldBack {
@@ -110,11 +114,11 @@ impl Queue {
         self.notice(step.ledger, now);
         self.ring_alarms(&mut step);
         self.review_reservations(&mut step);
-        while let Some(&(time, shape)) = self.retries.first()
-            && time <= now
+        for retry @ (_, shape) in
+            self.retries.iter().copied().take_while(|&(time, _)| time <= now).take(CHORES).collect_vec()
         {
-            self.retries.pop_first();
-            self.backlog.shapes.wake(shape);
+            self.retries.remove(&retry);
+            self.backlog.shapes.retry(shape);
         }
         self.settle(&mut step);
         // A job whose time is up has now had a last chance. Only its alarm is still ringing.
@@ -176,7 +180,7 @@ impl Queue {
 
     fn review_reservations(&mut self, step: &mut Step) {
         let due = self.reservations.reviews().take_while(|&(time, _)| time <= step.now);
-        for (_, id) in due.collect_vec() {
+        for (_, id) in due.take(CHORES).collect_vec() {
             let released = self.reservations.released.len();
             let Some(old) = self.release(id) else { continue };
             match old.kind {

@@ -23,6 +23,13 @@ new_key_type! {
     pub struct ShapeId;
 }
 
+impl ShapeId {
+    /// Unique among the shapes that exist, and about as small as their number.
+    pub fn index(self) -> usize {
+        slotmap::Key::data(&self).as_ffi() as u32 as usize
+    }
+}
+
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Key {
     request: Request,
@@ -91,6 +98,14 @@ impl Reach {
     }
 }
 
+/// A moment in the life of one shape.
+#[derive(Clone, Copy, Debug)]
+pub struct Mark {
+    shape: ShapeId,
+    wakes: u64,
+    openings: u64,
+}
+
 /// Whether the shape could run on the cluster if every job made way.
 #[derive(Clone, Copy, Debug)]
 struct Outlook {
@@ -112,7 +127,8 @@ struct Nodes {
 #[derive(Debug)]
 pub struct Shape {
     key: Key,
-    pub jobs: BTreeSet<JobId>,
+    /// Shortest first.
+    pub jobs: BTreeSet<(Duration, JobId)>,
     /// Those of them that are waiting for their victims.
     pub preemptors: BTreeSet<JobId>,
     /// `None` until it is first needed.
@@ -120,12 +136,22 @@ pub struct Shape {
     pub state: State,
     /// Whether it has a job that has yet to be tried on nodes that were free all along.
     untried: bool,
+    wakes: u64,
     outlook: Option<Outlook>,
 }
 
 impl Shape {
     pub fn priority(&self) -> i32 {
         self.key.priority
+    }
+
+    /// Whether one of its jobs is worth trying, wherever it stands in line.
+    pub fn has_chance(&self) -> bool {
+        match self.state {
+            State::Asleep => false,
+            State::Awake => true,
+            State::Backfill(gap) => self.jobs.first().is_some_and(|&(shortest, _)| shortest < gap),
+        }
     }
 
     pub fn has_room_on(&self, ledger: &Ledger, node: NodeId) -> bool {
@@ -185,6 +211,9 @@ pub struct Shapes {
     woken: Vec<ShapeId>,
     /// The nodes that have opened since the last step.
     opened: FixedBitSet,
+    /// How often a node has opened, and by node, the count when it last did.
+    openings: u64,
+    last_opening: Vec<u64>,
     /// Whether a shape has been woken since the queue was last gone through from the front.
     news: bool,
 }
@@ -204,7 +233,7 @@ impl std::ops::IndexMut<ShapeId> for Shapes {
 }
 
 impl Shapes {
-    pub fn join(&mut self, key: Key, job: JobId) -> ShapeId {
+    pub fn join(&mut self, key: Key, job: (Duration, JobId)) -> ShapeId {
         let id = *self.by_key.entry(key).or_insert_with_key(|key| {
             let (key, jobs, preemptors) = (key.clone(), BTreeSet::new(), BTreeSet::new());
             self.table.insert(Shape {
@@ -214,6 +243,7 @@ impl Shapes {
                 nodes: None,
                 state: State::Asleep,
                 untried: false,
+                wakes: 0,
                 outlook: None,
             })
         });
@@ -222,7 +252,7 @@ impl Shapes {
         id
     }
 
-    pub fn leave(&mut self, id: ShapeId, job: JobId) {
+    pub fn leave(&mut self, id: ShapeId, job: (Duration, JobId)) {
         self.table[id].jobs.remove(&job);
         if self.table[id].jobs.is_empty()
             && let Some(shape) = self.table.remove(id)
@@ -233,6 +263,12 @@ impl Shapes {
 
     /// Has the shape's jobs tried again, unless it is known to fit nowhere.
     pub fn wake(&mut self, id: ShapeId) {
+        self.table.get_mut(id).into_iter().for_each(|shape| shape.wakes += 1);
+        self.retry(id);
+    }
+
+    /// The same, where nothing has happened that could let them into room that is kept.
+    pub fn retry(&mut self, id: ShapeId) {
         let Some(shape) = self.table.get_mut(id) else { return };
         if shape.nodes.as_ref().is_some_and(|nodes| nodes.room.is_clear()) {
             return;
@@ -246,6 +282,9 @@ impl Shapes {
     /// Wakes the shapes that fit on a node where room may have appeared.
     pub fn open(&mut self, ledger: &Ledger, node: NodeId) {
         self.opened.grow_and_insert(node.index());
+        self.openings += 1;
+        self.last_opening.resize(ledger.engine().nodes().len(), 0);
+        self.last_opening[node.index()] = self.openings;
         let mut views = Views::new(ledger, node);
         let lowest = ledger.claims_on(node).map(|(_, claim)| claim.holder.priority).min();
         for (id, shape) in &mut self.table {
@@ -341,6 +380,16 @@ impl Shapes {
         self.opened.ones().map(|index| NodeId(index as u32))
     }
 
+    pub fn mark(&self, shape: ShapeId) -> Mark {
+        Mark { shape, wakes: self[shape].wakes, openings: self.openings }
+    }
+
+    /// Whether a job of the shape could have room on the node that it did not have at the mark.
+    pub fn has_changed(&self, shape: ShapeId, node: NodeId, mark: Mark) -> bool {
+        (shape, self[shape].wakes) != (mark.shape, mark.wakes)
+            || self.last_opening.get(node.index()) > Some(&mark.openings)
+    }
+
     pub fn has_news(&self) -> bool {
         self.news
     }
@@ -349,8 +398,18 @@ impl Shapes {
         std::mem::take(&mut self.news)
     }
 
+    pub fn get(&self, id: ShapeId) -> Option<&Shape> {
+        self.table.get(id)
+    }
+
     pub fn awake(&self) -> impl Iterator<Item = &Shape> {
-        self.woken.iter().filter_map(|&id| self.table.get(id)).filter(|shape| shape.state != State::Asleep)
+        self.woken.iter().filter_map(|&id| self.get(id)).filter(|shape| shape.state != State::Asleep)
+    }
+
+    /// The shapes of this priority that have been woken, each once.
+    pub fn woken(&self, priority: i32) -> Vec<ShapeId> {
+        let is_of_level = |&id: &ShapeId| self.get(id).is_some_and(|shape| shape.priority() == priority);
+        self.woken.iter().copied().filter(is_of_level).sorted_unstable().dedup().collect()
     }
 
     /// Ends a step in which every job that was worth trying has been tried.

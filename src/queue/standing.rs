@@ -95,9 +95,9 @@ impl Queue {
     fn unless_outranked(&self, ledger: &Ledger, job: &Job, admitted: bool, choice: Choice) -> Result<Choice, Blocker> {
         let outranking = self.backlog.shapes.awake().filter(|shape| !admitted && shape.priority() > job.priority);
         let rivals = outranking.filter(|shape| shape.has_room_on(ledger, choice.node)).flat_map(|shape| &shape.jobs);
-        let mut rivals = rivals.filter(|&&id| self.allowance(ledger, (id, &self.backlog[id].job)).is_ok());
+        let mut rivals = rivals.filter(|&&(_, id)| self.allowance(ledger, (id, &self.backlog[id].job)).is_ok());
         match rivals.next() {
-            Some(&rival) => Err(Blocker::KeptFor(rival)),
+            Some(&(_, rival)) => Err(Blocker::KeptFor(rival)),
             None => Ok(choice),
         }
     }

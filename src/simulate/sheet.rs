@@ -1,27 +1,16 @@
 //! A CSV file as people save it: any common separator, any letter case, a title, empty rows.
 
-use std::{
-    fs::File,
-    io::{self, Read},
-    path::{Path, PathBuf},
-};
+use std::path::Path;
 
 use csv::{ReaderBuilder, StringRecord, Trim};
 use itertools::Itertools;
 
-const MAX_BYTES: u64 = 256 << 20;
+use super::file::{ReadError, text_of};
+use crate::placement::Bytes;
+
+pub const LARGEST_FILE: Bytes = Bytes::mib(256);
 /// How far down the header may be.
 const TITLE_ROWS: usize = 20;
-
-#[derive(Debug, thiserror::Error)]
-pub enum ReadError {
-    #[error("cannot read {}", .0.display())]
-    Io(PathBuf, #[source] io::Error),
-    #[error("{}: {}", .0.display(), .1)]
-    File(PathBuf, String),
-    #[error("{}:{}: {}", .0.display(), .1, .2)]
-    Line(PathBuf, usize, String),
-}
 
 /// One row below the header. Its methods fail with a cause, to which [`read`] adds file and line.
 pub struct Row<'a> {
@@ -32,7 +21,11 @@ pub struct Row<'a> {
 impl Row<'_> {
     /// Empty if there is no such column.
     pub fn text(&self, column: &str) -> &str {
-        self.columns.iter().position(|name| name == column).and_then(|index| self.cells.get(index)).unwrap_or("")
+        self.columns
+            .iter()
+            .position(|name| is_called(name, column))
+            .and_then(|index| self.cells.get(index))
+            .unwrap_or("")
     }
 
     pub fn number(&self, column: &str, most: u64) -> Result<u64, String> {
@@ -62,11 +55,11 @@ pub fn read<T>(
     most_rows: usize,
     mut parse: impl FnMut(&Row) -> Result<T, String>,
 ) -> Result<Vec<T>, ReadError> {
-    let text = text_of(path)?;
+    let text = text_of(path, LARGEST_FILE)?;
     let fail = |record: &StringRecord, cause| ReadError::Line(path.into(), line_of(record, &text), cause);
     let absent = |record: &StringRecord| {
         let columns = column_names(record);
-        required.iter().filter(|name| !columns.iter().any(|column| column == *name)).collect_vec()
+        required.iter().filter(|name| !columns.iter().any(|column| is_called(column, name))).collect_vec()
     };
     let tops = b",;\t|".iter().flat_map(|&separator| {
         records(&text, separator).take(TITLE_ROWS).enumerate().map(move |(above, record)| (separator, above, record))
@@ -79,7 +72,9 @@ pub fn read<T>(
         let (absent, required) = (absent.iter().join(", "), required.join(", "));
         return Err(fail(&header, format!("the header lacks {absent}; it needs {required}")));
     }
-    if let Some(twice) = columns.iter().filter(|name| !name.is_empty()).duplicates().next() {
+    if let Some(twice) =
+        columns.iter().filter(|name| !name.is_empty()).duplicates_by(|name| name.replace('_', "")).next()
+    {
         return Err(fail(&header, format!("the header has {twice} twice")));
     }
     let mut rows = Vec::new();
@@ -102,14 +97,6 @@ pub fn read<T>(
     Ok(rows)
 }
 
-pub fn text_of(path: &Path) -> Result<String, ReadError> {
-    let text = File::open(path).and_then(|file| io::read_to_string(file.take(MAX_BYTES + 1)));
-    match text.map_err(|error| ReadError::Io(path.into(), error))? {
-        text if text.len() as u64 <= MAX_BYTES => Ok(text),
-        _ => Err(ReadError::File(path.into(), format!("the limit is {} MiB", MAX_BYTES >> 20))),
-    }
-}
-
 /// The rows that have something in them.
 fn records(text: &str, separator: u8) -> impl Iterator<Item = StringRecord> {
     let mut builder = ReaderBuilder::new();
@@ -121,6 +108,11 @@ fn records(text: &str, separator: u8) -> impl Iterator<Item = StringRecord> {
 
 fn column_names(header: &StringRecord) -> Vec<String> {
     header.iter().map(|name| name.to_lowercase().replace([' ', '-'], "_")).collect()
+}
+
+/// `Context Tokens` is `contexttokens`, and `NumGPU` is `num_gpu`.
+fn is_called(column: &str, name: &str) -> bool {
+    column.bytes().filter(|&byte| byte != b'_').eq(name.bytes().filter(|&byte| byte != b'_'))
 }
 
 /// The parser's own line number points at any empty lines before the record.

@@ -61,7 +61,8 @@ fn a_trace_as_people_save_it_gives_the_same_table() {
     let mooncake = format!("\u{feff}{}\r\n\r\n{}\r\n", line(5000, 374, 44, &[]), line(9000, 396, 9, &[]));
     let table = simulate(azure, "").unwrap();
     assert!(table.starts_with("Requests: 2, over 4 s."), "{table}");
-    for saved in [mooncake, format!("\u{feff}My trace\n\n{}", azure.to_lowercase().replace(',', ";"))] {
+    let (framed, worded) = (mooncake.replace("374", "374.0"), azure.replace("Tokens", " Tokens"));
+    for saved in [mooncake, framed, worded, format!("\u{feff}My trace\n\n{}", azure.to_lowercase().replace(',', ";"))] {
         assert_eq!(simulate(&saved, "").unwrap(), table);
     }
     assert!(simulate(azure, "--context 410").unwrap().contains("too long for an engine: 1"));
@@ -74,6 +75,7 @@ fn a_bad_trace_is_told_where_and_why() {
         ("a,b\n1,2", ":1: the header lacks timestamp"),
         ("timestamp,contexttokens,generatedtokens\nnoon,1,1", ":2: timestamp is \"noon\""),
         (&(line(0, 9, 9, &[]) + "\n\n{\"timestamp\": 1}"), ":3: missing field `input_length`"),
+        (&format!("# my trace\n{}", line(0, 9, 9, &[])), ":1: each line must hold one JSON object"),
         (&line(0, 600, 9, &[1, 2, 3]), "each stands for 512"),
         (&line(0, 200_000, 9, &[]), "raise --context"),
     ] {

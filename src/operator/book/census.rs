@@ -3,12 +3,12 @@
 use std::{collections::BTreeMap, sync::Arc};
 
 use super::{Book, Turn};
-use crate::placement::Share;
+use crate::placement::{Model, Share};
 
 #[derive(Default)]
 pub struct Census {
     /// By model.
-    pub gpus: BTreeMap<Arc<str>, Gpus>,
+    pub gpus: BTreeMap<Model, Gpus>,
     pub fragmented: Share,
     /// By namespace.
     pub waiting: BTreeMap<Arc<str>, Waiting>,

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use rustc_hash::FxHashSet;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::Book;
 use crate::{
@@ -14,7 +14,7 @@ use crate::{
         view::{Constraints, GpuNodeView, NodeView, PodView, Totals},
         watch::Update,
     },
-    placement::{Card, Cards, Inventory, Node, NodeId, Share},
+    placement::{Card, Cards, Inventory, Model, Node, NodeId, Share},
 };
 
 pub struct Entry {
@@ -99,8 +99,10 @@ impl Book {
 
         let entry = &self.nodes[&name];
         let offered = self.closed(entry).is_none();
+        let mut models = FxHashMap::<&str, Model>::default();
         let cards = entry.gpus.iter().flat_map(|view| &view.gpus).map(|gpu| {
-            let mut card = Card::new(gpu.model.as_str().into(), gpu.memory.0);
+            let model = models.entry(&gpu.model).or_insert_with_key(|&name| name.into());
+            let mut card = Card::new(model.clone(), gpu.memory.0);
             let cordoned = entry.node.as_ref().is_some_and(|node| node.cordons(&gpu.uuid));
             card.open = offered && gpu.healthy && !gpu.mig && !cordoned && !self.moves.is_clearing(id, &gpu.uuid);
             card.link_group = gpu.link_group;

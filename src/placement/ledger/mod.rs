@@ -19,7 +19,7 @@ pub use self::{
     nodes::{Inventory, Supply},
     scopes::Scope,
 };
-use super::{Bytes, Engine, NodeId};
+use super::{Bytes, Engine, Model, NodeId};
 
 /// Claims may name nodes and cards that are not known yet, or not any more. They count from the
 /// moment those appear, so the order in which facts arrive does not matter.
@@ -34,7 +34,7 @@ pub struct Ledger<H> {
     groups: FxHashMap<u64, SmallVec<[ClaimId; 2]>>,
     usage: FxHashMap<Arc<str>, Usage>,
     /// The cards of each size and model, smallest first.
-    kinds: BTreeMap<(Bytes, Arc<str>), Supply>,
+    kinds: BTreeMap<(Bytes, Model), Supply>,
     scopes: SlotMap<Scope, FixedBitSet>,
     opened: FixedBitSet,
     layout: u64,

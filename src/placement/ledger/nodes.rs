@@ -3,7 +3,7 @@
 use std::{collections::BTreeMap, sync::Arc};
 
 use super::{ClaimId, Grant, Ledger, Member};
-use crate::placement::{Bytes, Card, Cards, GpuRequest, Host, Models, Node, NodeId, Share};
+use crate::placement::{Bytes, Card, Cards, GpuRequest, Host, Model, Models, Node, NodeId, Share};
 
 /// What a node has, with each card under its UUID.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -33,7 +33,7 @@ impl Account {
     }
 }
 
-pub(super) fn supply_of<'a>(kinds: &'a mut BTreeMap<(Bytes, Arc<str>), Supply>, card: &Card) -> &'a mut Supply {
+pub(super) fn supply_of<'a>(kinds: &'a mut BTreeMap<(Bytes, Model), Supply>, card: &Card) -> &'a mut Supply {
     kinds.entry((card.memory, card.model.clone())).or_default()
 }
 
@@ -86,7 +86,7 @@ impl<H: Member> Ledger<H> {
 
     /// The sizes of the cards that are of the right kind for a request, smallest first.
     pub fn card_sizes(&self, gpu: &GpuRequest) -> impl DoubleEndedIterator<Item = Bytes> {
-        let suits = |(memory, model): &&(Bytes, Arc<str>)| Card::new(model.clone(), *memory).suits(gpu);
+        let suits = |(memory, model): &&(Bytes, Model)| Card::new(model.clone(), *memory).suits(gpu);
         self.kinds.keys().filter(suits).map(|&(memory, _)| memory)
     }
 

@@ -5,9 +5,10 @@ use std::{collections::VecDeque, path::Path};
 use serde::{Deserialize, Serialize};
 
 use super::{
-    InputError, Tick, input,
+    Tick, input,
     replay::{Observation, Scheduler},
 };
+use crate::simulate::ReadError;
 
 /// It goes by names, as in a file, and is checked when it is applied.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -50,7 +51,7 @@ impl Observation<'_> {
 pub struct Script(VecDeque<Action>);
 
 impl Script {
-    pub fn read(path: &Path) -> Result<Self, InputError> {
+    pub fn read(path: &Path) -> Result<Self, ReadError> {
         input::read(path, |Self(actions)| {
             actions.make_contiguous().sort_by_key(|action| action.time);
             Ok(())

@@ -1,29 +1,20 @@
 //! The cluster and trace files.
 
-use std::{
-    fs::File,
-    io::{self, Read},
-    path::{Path, PathBuf},
-};
+use std::path::Path;
 
 use rustc_hash::FxHashSet;
 use serde::{Deserialize, Deserializer, de::DeserializeOwned};
 
 use super::Tick;
-use crate::placement::{Bytes, Node};
+use crate::{
+    placement::{Bytes, Node},
+    simulate::{ReadError, file::text_of},
+};
 
 /// The largest time, capacity, need or weight. With it every sum fits the ledger's integers.
 const LIMIT: f64 = 1e8;
 /// Some two million jobs.
 const LARGEST_FILE: Bytes = Bytes::mib(512);
-
-#[derive(Debug, thiserror::Error)]
-pub enum InputError {
-    #[error("cannot read {}", path.display())]
-    Unreadable { path: PathBuf, source: io::Error },
-    #[error("{}: {problem}", path.display())]
-    Invalid { path: PathBuf, problem: String },
-}
 
 #[derive(Debug, Deserialize)]
 pub struct Cluster {
@@ -134,14 +125,8 @@ pub fn ticks<'de, D: Deserializer<'de>>(from: D) -> Result<Tick, D::Error> {
 }
 
 /// Reads a JSON file and has it checked.
-pub fn read<T: DeserializeOwned>(path: &Path, check: impl Fn(&mut T) -> Result<(), String>) -> Result<T, InputError> {
-    let mut text = String::new();
-    let read = File::open(path).and_then(|file| file.take(LARGEST_FILE.0 + 1).read_to_string(&mut text));
-    read.map_err(|source| InputError::Unreadable { path: path.into(), source })?;
-    let invalid = |problem| InputError::Invalid { path: path.into(), problem };
-    if text.len() as u64 > LARGEST_FILE.0 {
-        return Err(invalid(format!("it is larger than {LARGEST_FILE}")));
-    }
+pub fn read<T: DeserializeOwned>(path: &Path, check: impl Fn(&mut T) -> Result<(), String>) -> Result<T, ReadError> {
+    let (text, invalid) = (text_of(path, LARGEST_FILE)?, |problem| ReadError::File(path.into(), problem));
     let mut json = serde_json::Deserializer::from_str(text.trim_start_matches('\u{feff}'));
     let mut value = serde_path_to_error::deserialize(&mut json).map_err(|error| match error.inner().is_data() {
         true => invalid(error.to_string().replace("expected f64", "expected a number")),
@@ -159,7 +144,7 @@ fn first_repeat<'a>(names: impl Iterator<Item = &'a String>) -> Option<(usize, &
 }
 
 impl Cluster {
-    pub fn read(path: &Path) -> Result<Self, InputError> {
+    pub fn read(path: &Path) -> Result<Self, ReadError> {
         read(path, |cluster: &mut Self| {
             if let Some((index, name)) = first_repeat(cluster.machines.iter().map(|machine| &machine.machine_id)) {
                 return Err(format!("machines[{index}].machine_id: {name:?} is used twice"));
@@ -181,7 +166,7 @@ impl Cluster {
 }
 
 impl Trace {
-    pub fn read(path: &Path) -> Result<Self, InputError> {
+    pub fn read(path: &Path) -> Result<Self, ReadError> {
         read(path, |trace: &mut Self| {
             if trace.jobs.is_empty() {
                 return Err("jobs: a trace needs at least one job".into());

@@ -1,6 +1,6 @@
 //! Drives the queue with a trace, as the operator drives it with a cluster.
 
-use std::{sync::Arc, time::Duration};
+use std::time::Duration;
 
 use rustc_hash::FxHashMap;
 
@@ -10,7 +10,7 @@ use super::{
     replay::{Observation, Scheduler},
 };
 use crate::{
-    placement::{Bytes, Card, Cpu, GpuRequest, Host, Inventory, Models, Request, Share, Slice},
+    placement::{Bytes, Card, Cpu, GpuRequest, Host, Inventory, Model, Models, Request, Share, Slice},
     queue::{Decision, HoldBack, Job, JobId, Ledger, Queue, Weights},
 };
 
@@ -35,7 +35,7 @@ pub struct Kerf {
     /// What one GPU unit is of a card.
     card_unit: f64,
     /// A GPU type must match exactly, and a model name only by its words. So each type gets a word.
-    models: FxHashMap<String, Arc<str>>,
+    models: FxHashMap<String, Model>,
 }
 
 impl Kerf {
@@ -67,9 +67,9 @@ impl Kerf {
         kerf
     }
 
-    fn model(&mut self, gpu_type: &str) -> Arc<str> {
+    fn model(&mut self, gpu_type: &str) -> Model {
         let next = self.models.len();
-        self.models.entry(gpu_type.into()).or_insert_with(|| format!("type{next}").into()).clone()
+        self.models.entry(gpu_type.into()).or_insert_with(|| format!("type{next}").as_str().into()).clone()
     }
 
     fn job(&mut self, job: &TraceJob) -> Job {

@@ -8,7 +8,7 @@ mod machine;
 mod replay;
 
 pub use action::{Action, Script};
-pub use input::{Cluster, InputError, Trace};
+pub use input::{Cluster, Trace};
 pub use replay::{InvalidAction, OnInvalid, Outcome, Report};
 
 use crate::queue::HoldBack;

@@ -1,6 +1,6 @@
 //! Fragmentation gradient descent, from Weng et al., "Beware of Fragmentation" (USENIX ATC 2023).
 
-use std::{cmp::Reverse, sync::Arc};
+use std::cmp::Reverse;
 
 use itertools::Itertools;
 use rustc_hash::FxHashMap;
@@ -10,7 +10,7 @@ use super::{
     Cluster, Pod,
     baseline::{Rule, fullest_cards},
 };
-use crate::placement::{Bytes, Cards, Cpu, GpuRequest, Node, Request, Share};
+use crate::placement::{Bytes, Cards, Cpu, GpuRequest, Model, Node, Request, Share};
 
 /// The paper measures fragmentation against the commonest shapes that make up this much of a trace.
 const TYPICAL_PERCENT: usize = 95;
@@ -20,7 +20,7 @@ pub(super) struct Fgd {
     pods: u64,
     typical: Vec<Typical>,
     /// By model and size of card, the room that each of `typical` needs on it.
-    needs: FxHashMap<(Arc<str>, Bytes), Vec<Bytes>>,
+    needs: FxHashMap<(Model, Bytes), Vec<Bytes>>,
 }
 
 /// The typical shapes that ask for the same GPUs.

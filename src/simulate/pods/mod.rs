@@ -6,7 +6,6 @@ mod fgd;
 mod plot;
 mod replay;
 mod resample;
-pub(super) mod sheet;
 mod trace;
 
 use std::sync::Arc;
@@ -15,7 +14,6 @@ pub use example::example;
 pub use plot::plot;
 pub use replay::{Placement, Policy, Replay, Summary, replay};
 pub use resample::{ResampleError, churn, fill};
-pub use sheet::ReadError;
 pub use trace::{read_nodes, read_pods, write_placements};
 
 use crate::placement::{Bytes, Node, Request, Share};

@@ -5,11 +5,14 @@ use std::{io, path::Path, sync::Arc};
 use itertools::Itertools;
 use rustc_hash::FxHashSet;
 
-use super::{
-    Cluster, MAX_PODS, Pod, ReadError, Replay,
-    sheet::{self, Row},
+use super::{Cluster, MAX_PODS, Pod, Replay};
+use crate::{
+    placement::{Bytes, Card, Cpu, GpuRequest, Host, Models, Node, Request, Share, Slice},
+    simulate::{
+        ReadError,
+        sheet::{self, Row},
+    },
 };
-use crate::placement::{Bytes, Card, Cpu, GpuRequest, Host, Models, Node, Request, Share, Slice};
 
 const MAX_NODES: usize = 100_000;
 const MAX_CPU_MILLI: u64 = 1_000_000_000;
@@ -30,7 +33,7 @@ pub fn read_nodes(path: &Path) -> Result<Cluster, ReadError> {
         if count > 0 && *sized.get_or_insert(memory.is_some()) != memory.is_some() {
             return Err("give gpu_memory_mib for all nodes with GPUs, or for none".into());
         }
-        let card = Card::new(model_name(row.text("model")).into(), memory.unwrap_or(UNSIZED_CARD));
+        let card = Card::new(model_name(row.text("model")).as_str().into(), memory.unwrap_or(UNSIZED_CARD));
         Ok((name, Node::new(host, vec![card; count])))
     })?;
     Cluster::new(nodes).ok_or_else(|| ReadError::File(path.into(), "no node has a GPU".into()))

@@ -7,7 +7,7 @@ use serde::Deserialize;
 
 use crate::{
     kv::{BlockKey, Content, Prefix, Tokens},
-    simulate::pods::sheet::{self, ReadError},
+    simulate::{ReadError, file::text_of, sheet},
 };
 
 /// What one of Mooncake's hash ids stands for.
@@ -39,9 +39,10 @@ impl Request {
 
 /// In order of arrival.
 pub fn read_trace(path: &Path) -> Result<Vec<Request>, ReadError> {
-    let text = sheet::text_of(path)?;
+    let text = text_of(path, sheet::LARGEST_FILE)?;
     let text = text.trim_start_matches('\u{feff}');
-    let mut rows = if text.trim_start().starts_with(['{', '[']) { mooncake(path, text)? } else { azure(path)? };
+    let is_json = text.trim_start().lines().take(2).any(|line| line.trim_start().starts_with(['{', '[']));
+    let mut rows = if is_json { mooncake(path, text)? } else { azure(path)? };
     rows.sort_by(|(a, _), (b, _)| a.total_cmp(b));
     let start = rows[0].0;
     let timed = rows.into_iter().map(|(seconds, request)| {
@@ -59,25 +60,30 @@ fn untimed(prompt: u64, output: u64, segments: Vec<u64>) -> Request {
 
 fn mooncake(path: &Path, text: &str) -> Result<Vec<(f64, Request)>, ReadError> {
     #[derive(Deserialize)]
-    #[serde(expecting = "one JSON object on each line")]
     struct Line {
         timestamp: f64,
-        input_length: u64,
-        output_length: u64,
+        // Data frames write 12 as 12.0.
+        input_length: f64,
+        output_length: f64,
         #[serde(default)]
         hash_ids: Vec<u64>,
     }
     let parse = |line: &str| {
+        if !line.trim_start().starts_with('{') {
+            return Err("each line must hold one JSON object, and nothing else".into());
+        }
         let line: Line =
             serde_json::from_str(line).map_err(|error| format!("{:.200}", error.to_string().replace("line 1 ", "")))?;
-        let (prompt, ids) = (line.input_length, line.hash_ids.len() as u64);
-        if prompt.max(line.output_length) > MOST_TOKENS {
-            return Err(format!("the limit is {MOST_TOKENS} tokens"));
-        }
+        let tokens = |count: f64| match count as u64 {
+            whole @ ..=MOST_TOKENS if whole as f64 == count => Ok(whole),
+            _ => Err(format!("a length must be a whole number, and the limit is {MOST_TOKENS} tokens")),
+        };
+        let (prompt, output, ids) =
+            (tokens(line.input_length)?, tokens(line.output_length)?, line.hash_ids.len() as u64);
         if ids > prompt.div_ceil(SEGMENT.0) {
             return Err(format!("{ids} hash_ids are too many for {prompt} tokens; each stands for {SEGMENT}"));
         }
-        Ok((line.timestamp / 1e3, untimed(prompt, line.output_length, line.hash_ids)))
+        Ok((line.timestamp / 1e3, untimed(prompt, output, line.hash_ids)))
     };
     let lines = text.split_inclusive('\n').flat_map(|line| line.trim_end().split('\r'));
     let lines = (1..).zip(lines).filter(|(_, line)| !line.trim().is_empty());
