@@ -6,6 +6,7 @@ mod job;
 mod kv_cache;
 pub mod names;
 mod node;
+pub mod objects;
 mod pool;
 pub mod quantity;
 pub mod reference;

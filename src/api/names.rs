@@ -21,6 +21,8 @@ pub const GPU_MIN_MEMORY: &str = "kerf.dev/gpu-min-memory";
 pub const SHARE_WITH: &str = "kerf.dev/share-with";
 /// Pod annotation, written with the Binding: the UUIDs of its cards, separated by commas.
 pub const GPUS: &str = "kerf.dev/gpus";
+/// Annotation of a pod that is not a job's, written with the Binding: why it got those cards.
+pub const PLACEMENT: &str = "kerf.dev/placement";
 /// Pod annotation, written with the Binding: the size of its slice of each card, in bytes.
 pub const GPU_BYTES: &str = "kerf.dev/gpu-bytes";
 /// The same, in the form that MPS reads.

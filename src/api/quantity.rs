@@ -135,4 +135,12 @@ mod tests {
             assert_eq!(Quantity::from(Memory::try_from(quantity(text)).unwrap()).0, written);
         }
     }
+
+    #[test]
+    fn no_text_panics_and_thousandths_agree_with_units() {
+        for text in crate::fuzz::texts(&["8Gi", "+1.5e3", "250m", "0.001Ki"]) {
+            let (units, millis) = (units(&quantity(&text)), millis(&quantity(&text)));
+            assert!(millis == Ok(LARGEST) || units == millis.map(|millis| millis.div_ceil(1000)), "{text}");
+        }
+    }
 }

@@ -1,7 +1,7 @@
 //! Why a job, a pool or a pod waits, or why it landed where it did. It reads nothing outside the
 //! object's namespace.
 
-use std::{fmt, str::FromStr};
+use std::{collections::HashMap, fmt, str::FromStr};
 
 use anstyle::Style;
 use itertools::Itertools;
@@ -9,7 +9,10 @@ use k8s_openapi::{
     api::core::v1::{Event, Pod},
     apimachinery::pkg::apis::meta::v1::Condition,
 };
-use kube::{Api, Client, ResourceExt, api::ListParams};
+use kube::{
+    Api, Client, ResourceExt,
+    api::{ListParams, PartialObjectMeta},
+};
 use serde::Serialize;
 
 use super::{Error, list, printable};
@@ -103,10 +106,14 @@ impl Inquiry<'_> {
         };
         let mut answer = Answer::from_condition(state.into(), status.telling());
         answer.because.extend(status.conditions.get(Kind::Autoscaling).map(|it| it.message.clone()));
+        let own = ListParams::default().labels(&format!("{}={name}", names::POOL));
+        let choice =
+            |pod: PartialObjectMeta<Pod>| Some((pod.name_any(), pod.annotations().get(names::PLACEMENT)?.clone()));
+        let choices = list(Api::namespaced(self.client.clone(), self.namespace), own, choice).await?;
+        let choices: HashMap<String, String> = choices.into_iter().flatten().collect();
         for pod in status.pods.iter().sorted_by_key(|pod| pod.state).take(MOST_PODS) {
             let Some(node) = &pod.node else { continue };
-            let choice = self.last_word(&format!("involvedObject.name={}", pod.name)).await?;
-            let choice = choice.and_then(|event| event.message).unwrap_or_default();
+            let choice = choices.get(&pod.name).map_or("", String::as_str);
             let place = whereabouts(&pod.name, node, &pod.gpus);
             answer.because.push(format!("{place} It is {:?}. {choice}", pod.state).trim_end().into());
         }
@@ -130,7 +137,11 @@ impl Inquiry<'_> {
         }
         let gpus = pod.annotations().get(names::GPUS).cloned().into_iter().collect_vec();
         answer.because.extend(spec.node_name.as_ref().map(|node| whereabouts(name, node, &gpus)));
-        if let Some(event) = self.last_word(&format!("involvedObject.uid={}", pod.uid().unwrap_or_default())).await? {
+        let placement = pod.annotations().get(names::PLACEMENT);
+        if let Some(why) = placement.filter(|_| pod.metadata.deletion_timestamp.is_none()) {
+            answer.reason = Reason::SlicesHeld.to_string();
+            answer.because.push(why.clone());
+        } else if let Some(event) = self.last_word(&pod.uid().unwrap_or_default()).await? {
             answer.reason = event.reason.unwrap_or_default();
             answer.because.extend(event.message);
         }
@@ -144,8 +155,9 @@ impl Inquiry<'_> {
     }
 
     /// The operator's latest Event about a pod. Events expire, by default after an hour.
-    async fn last_word(&self, about: &str) -> Result<Option<Event>, Error> {
-        let params = ListParams::default().fields(&format!("{about},reportingComponent={}", names::OPERATOR));
+    async fn last_word(&self, uid: &str) -> Result<Option<Event>, Error> {
+        let params =
+            ListParams::default().fields(&format!("involvedObject.uid={uid},reportingComponent={}", names::OPERATOR));
         let events = list(Api::namespaced(self.client.clone(), self.namespace), params, |event: Event| event).await?;
         Ok(events.into_iter().max_by_key(|event| event.event_time.clone()))
     }

@@ -29,7 +29,8 @@ async fn exactly_23_of_24_jobs_fit_and_the_last_starts_when_one_ends() {
     let summary = site.until_phase(&waiting, JobPhase::Running).await.pods.remove(0);
     assert_eq!((summary.node.as_deref(), summary.gpus), (Some("a"), vec!["GPU-a-0".to_owned()]));
     assert_eq!((summary.share, summary.memory.unwrap().0.as_str()), (Some(0.044), "2000Mi"));
-    assert!(site.until_event(&waiting["default/".len()..], "SlicesHeld").await.starts_with("Room is held on a. It "));
+    let admitted = site.status(&waiting).await.conditions.get(Kind::Admitted).unwrap().message.clone();
+    assert!(admitted.starts_with("Room is held on a. It "), "{admitted}");
     assert!(site.until_phase(&first, JobPhase::Succeeded).await.conditions.holds(Kind::Complete));
     site.audit.check().await;
 }

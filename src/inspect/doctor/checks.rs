@@ -8,7 +8,7 @@ use rustc_hash::FxHashMap;
 use super::{Check, Fault, Installation};
 use crate::api::{
     conditions::{Kind, Reason},
-    names, quantity,
+    names, objects, quantity,
 };
 
 /// Set by NVIDIA's GPU Operator, by Node Feature Discovery, and by GKE.
@@ -102,7 +102,7 @@ impl Installation {
                 return Some((node, Fault::new("No agent runs, so failed cards would go unnoticed.", fix)));
             };
             let namespace = pod.namespace().unwrap_or_default();
-            let fault = if !is_ready(pod) {
+            let fault = if !pod.status.as_ref().is_some_and(objects::is_ready) {
                 let fix = format!("See `kubectl -n {namespace} logs` of its pod. It needs NVML or an inventory.");
                 Fault::new("The agent is not ready, so its GpuNode is missing or out of date.", fix)
             } else if self.image("operator").is_some_and(|image| !runs(pod, image)) {
@@ -127,18 +127,13 @@ impl Installation {
 }
 
 fn is_enabled(node: &Node) -> bool {
-    node.labels().get(names::ENABLED).is_some_and(|value| value == "true")
+    objects::is_enabled(node.labels())
 }
 
 fn has_gpus(node: &Node) -> bool {
     let advertised = node.status.as_ref().and_then(|status| status.capacity.as_ref()?.get(names::NVIDIA_GPU));
     advertised.is_some_and(|count| quantity::units(count) != Ok(0))
         || GPU_LABELS.iter().any(|&label| node.labels().get(label).is_some_and(|value| value != "false"))
-}
-
-fn is_ready(pod: &Pod) -> bool {
-    let mut conditions = pod.status.iter().flat_map(|status| status.conditions.iter().flatten());
-    conditions.any(|it| it.type_ == "Ready" && it.status == "True")
 }
 
 fn runs(pod: &Pod, image: &str) -> bool {

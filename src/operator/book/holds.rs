@@ -10,7 +10,7 @@ use super::{
     pods::{Hold, Role, Room},
 };
 use crate::{
-    api::{conditions::Reason, names},
+    api::names,
     operator::{
         events::Note,
         specs,
@@ -101,15 +101,14 @@ impl Book {
         let node = self.ledger.find_node(node);
         let claim = self.hold(uid, |other| Some(other) == node)?;
         self.set_room(uid, Room::Binding(claim));
-        if matches!(self.pods[uid].role, Role::Plain(_)) {
-            let why = Reason::SlicesHeld.saying(self.explain(claim));
-            self.effects.push(Effect::TellPod(pod.clone(), Note::normal(why)));
-        }
+        // A job says this in its status.
+        let why = matches!(self.pods[uid].role, Role::Plain(_)).then(|| self.explain(claim));
         let Claim { request, grant, .. } = self.ledger.claim(claim).expect("the claim is held");
         let node = self.ledger.engine().node(grant.node);
         let cards = self.ledger.positions(grant).iter().map(|&at| node.card(at).memory).collect_vec();
         let annotations = [(names::GPUS, grant.gpus.join(","))]
             .into_iter()
+            .chain(why.map(|why| (names::PLACEMENT, why)))
             .chain(specs::limits::annotations(request.gpu.slice, &cards))
             .chain(self.engine_limits(uid, claim).into_iter().flatten());
         Ok(Binding { pod, annotations: annotations.map(|(key, value)| (key.into(), value)).collect() })

@@ -64,6 +64,8 @@ pub struct ObservedJob {
     pub turn: Turn,
     pub invalid: Option<String>,
     pub pods: Vec<ObservedPod>,
+    /// Every pod of the current attempt is bound, or may be.
+    pub is_under_way: bool,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -299,6 +301,7 @@ impl Book {
             turn: job.turn.clone(),
             invalid: job.view.needs.as_ref().err().cloned(),
             pods: job.pods.iter().map(|pod| self.observe_pod(job, pod)).collect(),
+            is_under_way: self.is_under_way(job),
         })
     }
 
@@ -333,7 +336,6 @@ impl Book {
         self.job_mut(uid).planned_attempt = attempt;
     }
 
-    /// Whether every pod of the current attempt is bound, or may be.
     fn is_under_way(&self, job: &Entry) -> bool {
         let pods = job.pods.iter().map(|pod| &self.pods[pod]).filter(|pod| job.index_of(&pod.view).is_some());
         let sent = pods.filter(|pod| matches!(pod.room, Room::Binding(_)) || pod.view.bound().is_some()).count();

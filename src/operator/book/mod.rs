@@ -16,6 +16,8 @@ mod policy;
 mod replicas;
 mod scopes;
 mod shortage;
+#[cfg(test)]
+mod tests;
 mod waits;
 
 use std::{collections::VecDeque, sync::Arc};

@@ -283,7 +283,6 @@ impl Planner<'_> {
                 |index| PodSummary { name: specs::job::pod_name(&stem, status.attempt, index), ..Default::default() };
             status.pods = (0..self.job.spec.replicas).map(summary).collect();
             if let Some(why) = why.filter(|_| status.refusals == 0) {
-                self.notes.push(Note::normal(Reason::SlicesHeld.saying(why)));
                 self.draft.admitted_because(why);
             }
         }
@@ -332,7 +331,8 @@ impl Planner<'_> {
     }
 
     fn give_up_unless_bound(&mut self, admitted: Timestamp) {
-        if self.draft.status.pods.iter().all(|pod| pod.node.is_some()) {
+        // A Binding that is on its way may have arrived, however long the watch takes to show it.
+        if self.observed.is_under_way || self.draft.status.pods.iter().all(|pod| pod.node.is_some()) {
             return;
         }
         let unbound = self.pods.iter().flatten().copied().filter(|pod| pod.view.bound().is_none()).collect_vec();

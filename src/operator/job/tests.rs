@@ -29,7 +29,8 @@ impl Scene {
         spec["template"]["spec"]["containers"] = json!([{"name": "main"}]);
         let metadata = json!({"name": "train", "namespace": "ml", "uid": "1234", "generation": 1});
         let now = Timestamp::from_second(1_000_000).unwrap();
-        let observed = ObservedJob { turn: Turn::Admitted { since: now, why: None }, invalid: None, pods: Vec::new() };
+        let turn = Turn::Admitted { since: now, why: None };
+        let observed = ObservedJob { turn, invalid: None, pods: Vec::new(), is_under_way: false };
         Self { job: from_value(json!({"metadata": metadata, "spec": spec})).unwrap(), observed, now }
     }
 
@@ -97,6 +98,17 @@ fn a_gang_passes_its_gates_only_once_all_its_pods_exist() {
     assert_eq!(scene.plan().changes, [Change::CreatePod(1)]);
     scene.pod(1, gated);
     assert!(matches!(scene.plan().changes[..], [Change::CreateService, Change::Ungate(_), Change::Ungate(_)]));
+}
+
+#[test]
+fn an_attempt_whose_bindings_are_all_on_their_way_is_never_given_up() {
+    let mut scene = Scene::new(json!({}));
+    scene.plan();
+    scene.pod(0, json!({"spec": {"containers": []}}));
+    scene.observed.is_under_way = true;
+    assert_eq!(scene.after(3600).status.attempt, 0);
+    scene.observed.is_under_way = false;
+    assert_eq!(scene.plan().status.attempt, 1);
 }
 
 #[test]

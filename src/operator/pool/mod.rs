@@ -133,7 +133,10 @@ async fn reconcile(pool: Arc<Guarded>, pools: Arc<Pools>) -> Result<Action, Erro
 impl Pools {
     fn recall(&self, pool: &Uid) -> Memory {
         let mut memories = self.memories.lock();
-        memories.retain(|_, (at, _)| at.elapsed() < FORGET);
+        // Only a new pool can make them more.
+        if !memories.contains_key(pool) {
+            memories.retain(|_, (at, _)| at.elapsed() < FORGET);
+        }
         memories.get(pool).map(|(_, memory)| memory.clone()).unwrap_or_default()
     }
 }

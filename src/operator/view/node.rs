@@ -10,7 +10,7 @@ use kube::{Resource, core::DeserializeGuard};
 
 use super::{Identity, items, lookup};
 use crate::{
-    api::{Gpu, GpuNode, GpuNodeSpec, GpuNodeStatus, Overuse, names, quantity},
+    api::{Gpu, GpuNode, GpuNodeSpec, GpuNodeStatus, Overuse, names, objects, quantity},
     placement::{Bytes, Cpu, Host, Node as Machine, Share},
 };
 
@@ -65,7 +65,7 @@ impl NodeView {
     }
 
     pub fn is_enabled(&self) -> bool {
-        self.labels.get(names::ENABLED).is_some_and(|value| value == "true")
+        objects::is_enabled(&self.labels)
     }
 
     pub fn cordons(&self, uuid: &str) -> bool {

@@ -10,7 +10,7 @@ use k8s_openapi::{
 use kube::api::ObjectMeta;
 
 use super::{Constraints, Identity, Offload, controller, lookup};
-use crate::api::{InferencePool, names};
+use crate::api::{InferencePool, names, objects};
 
 const DELETION_COST: &str = "controller.kubernetes.io/pod-deletion-cost";
 const LOG_LINES_QUOTED: usize = 3;
@@ -40,7 +40,7 @@ impl ReplicaView {
         let engine = status.container_statuses.iter().flatten().find(|container| Some(container.name.as_str()) == name);
         let state = engine.and_then(|engine| engine.state.as_ref());
         let states = state.into_iter().chain(engine.and_then(|engine| engine.last_state.as_ref()));
-        let ready = status.conditions.iter().flatten().any(|it| it.type_ == "Ready" && it.status == "True");
+        let ready = objects::is_ready(status);
         let main = spec.containers.iter().find(|container| Some(container.name.as_str()) == name);
         let sidecar = spec.init_containers.iter().flatten().find(|container| container.name == names::SIDECAR);
         Some(Self {

@@ -25,7 +25,7 @@ use tokio::net::TcpListener;
 
 use self::{certificate::Keeper, pod::Refusal};
 use super::{calls, runtime_class::RuntimeClass};
-use crate::api::names;
+use crate::api::objects;
 
 /// The API server takes no request above 3 MiB.
 const LARGEST_BODY: usize = 4 << 20;
@@ -72,7 +72,7 @@ async fn keep_off(State(nodes): State<Api<Node>>, Json(review): Json<AdmissionRe
         Some(name) => calls::limited(nodes.get_metadata(name)).await.ok(),
         None => None,
     };
-    let is_kerfs = node.is_some_and(|node| node.labels().get(names::ENABLED).is_some_and(|value| value == "true"));
+    let is_kerfs = node.is_some_and(|node| objects::is_enabled(node.labels()));
     answer(review, |pod| {
         pod::keep_off(pod);
         if is_kerfs { Err(Refusal::NodeName) } else { Ok(()) }
