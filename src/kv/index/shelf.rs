@@ -122,13 +122,16 @@ impl Shelf {
         let count = blocks.len().min(MOST_BLOCKS - self.len);
         self.make_room(count);
         let mut last = parent.and_then(|parent| self.spot(parent.handle));
+        let mut added = Vec::with_capacity(count);
         for (block, left) in blocks.zip((1..count + 1).rev()) {
             let copy = if left == count { self.spot(block.handle) } else { self.copy_after(last, block) };
             if copy.is_some() {
                 *self.extra_copies.entry(block.handle).or_default() += 1;
             }
-            last = copy.or_else(|| Some(self.add(last, block, left)));
+            last = copy.or_else(|| Some(self.add(last, block, left)).inspect(|&spot| added.push((block, spot))));
         }
+        // In a loop of their own, the cache misses of a large table overlap.
+        added.into_iter().for_each(|(block, spot)| add_spot(&mut self.spots, block, spot));
     }
 
     pub fn remove(&mut self, handles: &[Handle]) {
@@ -170,7 +173,7 @@ impl Shelf {
         })
     }
 
-    /// `left` more blocks are to come, this one included.
+    /// `left` more blocks are to come, this one included. The caller lists its spot.
     fn add(&mut self, parent: Option<Spot>, block: Block, left: usize) -> Spot {
         let open = parent.filter(|parent| {
             let (run, next) = (&mut self.runs[parent.run()], parent.offset() + 1);
@@ -190,7 +193,6 @@ impl Shelf {
         }
         let spot = Spot::new(run, held.len());
         held.push(block);
-        add_spot(&mut self.spots, block, spot);
         self.len += 1;
         spot
     }
