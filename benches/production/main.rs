@@ -4,10 +4,13 @@
 
 #[path = "../../tests/operator/audit.rs"]
 mod audit;
+#[path = "../../tests/sidecar/client.rs"]
+mod client;
 mod fill;
 mod handover;
 #[path = "../../tests/harness/mod.rs"]
 mod harness;
+mod interfaces;
 mod jobs;
 #[path = "../../tests/operator/lives.rs"]
 mod lives;
@@ -50,6 +53,8 @@ enum Scenario {
     Jobs(Size),
     /// Start the operator on a full cluster, and measure its time, memory and idle writes
     Scale(Size),
+    /// Time every command, extender verb, reconcile and sidecar route, on a small and a large input
+    Interfaces { part: Option<interfaces::Part> },
 }
 
 #[tokio::main]
@@ -62,5 +67,6 @@ async fn main() {
         Scenario::Pods(size) => pods::run(size).await,
         Scenario::Jobs(size) => jobs::run(size).await,
         Scenario::Scale(size) => scale::run(size).await,
+        Scenario::Interfaces { part } => interfaces::run(part).await,
     }
 }

@@ -150,4 +150,10 @@ mod tests {
         let gpus = parse(&format!("{FIRST}- {{uuid: GPU-1, model: T4, memory: 15Gi, fault: the fan is broken}}"));
         assert_eq!(gpus.unwrap().iter().map(|gpu| gpu.healthy).collect::<Vec<_>>(), [true, false]);
     }
+
+    #[test]
+    fn no_inventory_panics() {
+        let sample = format!("{FIRST}- uuid: GPU-1\n  model: L4\n  memory: 22000Mi\n  linkGroup: 0\n  healthy: true\n");
+        assert!(crate::fuzz::files(&[sample], read) > 0);
+    }
 }

@@ -180,4 +180,11 @@ mod tests {
         }
         assert_eq!([verdicts(55, 1500), verdicts(60, 1600)], [["1500Mi"], ["1500Mi"]]);
     }
+
+    #[test]
+    fn no_cgroup_panics_or_gives_what_is_not_a_uid() {
+        for cgroup in crate::fuzz::texts(&[format!("0::/kubepods/pod{UID}/9bca8d63")]) {
+            assert!(pod_uid(&cgroup).is_none_or(|uid| uid.len() == UID_LENGTH), "{cgroup}");
+        }
+    }
 }

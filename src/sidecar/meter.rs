@@ -162,4 +162,21 @@ mod tests {
             assert_eq!(pass(&answer, size, false), (answer.clone(), 0, Some((9, 2))));
         }
     }
+
+    #[test]
+    fn no_answer_panics_or_is_changed() {
+        let stream = "data: {\"choices\":[{}],\"timings\":{\"prompt_n\":1,\"predicted_n\":2}}\r\n\r\n\
+                      data: {\"choices\":[],\"usage\":{\"prompt_tokens\":9,\"completion_tokens\":2}}\n\ndata: [DONE]\n\n";
+        for (answer, size) in crate::fuzz::bytes(&[stream]).zip((1..50).cycle()) {
+            let mut meter =
+                Meter { endpoint: Endpoint::Chat, is_stream: size % 5 > 0, hides_usage: false, usage: None };
+            let (mut buffer, mut passed) = (Vec::new(), Vec::new());
+            for piece in answer.chunks(size).chain([&[][..]]) {
+                buffer.extend_from_slice(piece);
+                let ready = meter.read(&mut buffer, piece.is_empty()).ready;
+                passed.extend(buffer.drain(..ready));
+            }
+            assert_eq!(passed, answer);
+        }
+    }
 }

@@ -351,3 +351,32 @@ pub fn for_each<'a>(list: &'a RawValue, visit: impl FnMut(&'a RawValue)) {
         let _ = list.deserialize_seq(Each(visit));
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn no_body_panics_and_an_edit_changes_only_its_own_field() {
+        let samples = [
+            r#"{"model":"m","prompt":["a b",[1,2]],"n":2,"max_tokens":9,"stream":true,"cache_salt":"s"}"#,
+            r#" {"messages":[{"content":[{"type":"image_url"}]}],"stream":true,"stream_options":{"include_usage":false}} "#,
+            r#"{"input":[1,2,3],"max_output_tokens":5,"tools":[],"instructions":"x"}"#,
+        ];
+        let endpoints = [Endpoint::Chat, Endpoint::Completions, Endpoint::Responses, Endpoint::Embeddings];
+        let others = |body: &[u8]| {
+            let mut fields: serde_json::Map<_, _> = serde_json::from_slice(body).ok()?;
+            fields.retain(|name, _| name != "stream_options");
+            Some((fields.remove("cache_salt"), fields))
+        };
+        for (body, endpoint) in crate::fuzz::bytes(&samples).zip(endpoints.into_iter().cycle()) {
+            let Ok(Parsed { cache, usage_edit, .. }) = parse(endpoint, &body) else { continue };
+            let mut edits = Vec::from_iter(usage_edit);
+            edits.push(set_field(&body, "cache_salt", cache.salt_at, r#""own""#));
+            let edited = edit(body.clone().into(), &mut edits);
+            if let Some((_, before)) = others(&body) {
+                assert_eq!(others(&edited), Some((Some("own".into()), before)));
+            }
+        }
+    }
+}

@@ -245,3 +245,20 @@ impl Settings {
         result
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn no_configuration_panics() {
+        let sample = "requireKeys: true\ntenants: [{name: a, weight: 3}]\nkvCache: {mooncake: {master: 'm:9003'}}\n\
+                      tokenScheduler: {maxSequences: 8, kvTokens: 4096, headroomPercent: 6}\n";
+        assert!(
+            crate::fuzz::files(&[sample], |path| Settings::load(Files {
+                config: Some(path.into()),
+                ..Files::default()
+            })) > 0
+        );
+    }
+}

@@ -126,3 +126,20 @@ fn a_damaged_batch_is_an_error() {
         assert!(EventDecoder::new(0).decode(payload).is_err());
     }
 }
+
+#[test]
+fn no_batch_panics_and_the_index_can_still_be_passed_on() {
+    let stored = |hashes, parent| {
+        json!(["BlockStored", hashes, parent, [1, 2, 3, 4], 2, null, "GPU", null, [["salt"], null], 0])
+    };
+    let removed = json!({"type": "BlockRemoved", "block_hashes": [2, 1], "medium": "GPU"});
+    let events =
+        [stored(json!([1, 2]), json!(null)), stored(json!([3, 4]), json!(1)), removed, json!(["AllBlocksCleared"])];
+    let batches = events.map(|event| rmp_serde::to_vec(&json!([1.5, [event], 0])).unwrap());
+    let (mut follower, mut copy) = (Follower::new(), CacheIndex::default());
+    for payload in crate::fuzz::bytes(&batches) {
+        follower.decoder.decode(&payload).iter().flatten().for_each(|change| follower.index.apply((), change));
+    }
+    follower.index.export(()).for_each(|change| copy.apply((), &change));
+    assert_eq!(copy.export(()).next(), follower.index.export(()).next());
+}

@@ -188,3 +188,15 @@ impl<F: Fn(Dialect, Vec<Change>)> Feed<F> {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn no_endpoint_panics_or_is_a_wildcard() {
+        for text in crate::fuzz::texts(&["bind:tcp://127.0.0.1:65535,tcp://*:1", "ipc:///run/a,tcp://[::1]:5558"]) {
+            assert!(text.parse::<EventSource>().map(|source| source.of_rank(3)).is_err() || !text.contains('*'));
+        }
+    }
+}

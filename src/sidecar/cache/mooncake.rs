@@ -172,3 +172,15 @@ fn is_block_of(key: &str, models: &[String]) -> bool {
     let is_ours = models.is_empty() || key.split('@').any(|part| models.iter().any(|model| model == part));
     is_ours && key.len() <= LONGEST_KEY && !key.contains(',') && handle_of(key).is_some()
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn no_key_panics_and_a_block_has_a_handle() {
+        for key in crate::fuzz::texts(&["p@m@tp_rank:0@00112233445566778899aabbccddeeff"]) {
+            assert!(!is_block_of(&key, &["m".into()]) || handle_of(&key).is_some());
+        }
+    }
+}

@@ -241,3 +241,27 @@ fn shortened(message: &RawValue) -> Option<String> {
     fields.insert("content", serde_json::from_str(r#""x""#).ok()?);
     serde_json::to_string(&fields).ok()
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn no_body_panics_and_the_engine_is_asked_in_valid_json() {
+        use crate::sidecar::request::{Endpoint, parse};
+        let turns =
+            r#"[{"role":"user","content":"a"},{"role":"assistant","content":"b"},{"role":"user","content":"c"}]"#;
+        let chat = format!(r#"{{"model":"m","tools":[{{}},{{}}],"messages":{turns}}}"#);
+        let text = format!(r#"{{"prompt":"{}"}}"#, r"é \n ".repeat(PIECE / 2));
+        for (sample, endpoint) in [(chat, Endpoint::Chat), (text, Endpoint::Completions)] {
+            for body in crate::fuzz::bytes(&[sample]) {
+                let prompt = parse(endpoint, &body).ok().and_then(|parsed| parsed.prompts.countable);
+                let Some(request) = prompt.and_then(|prompt| Request::read(&body, &body[prompt])) else { continue };
+                let last = request.names(BlockKey(0)).len().checked_sub(1);
+                for excerpt in last.and_then(|last| request.excerpts(last, request.end())).into_iter().flatten() {
+                    serde_json::from_slice::<serde::de::IgnoredAny>(&excerpt).unwrap();
+                }
+            }
+        }
+    }
+}
