@@ -11,6 +11,20 @@ pub struct Request {
     pub tenant: Tenant,
 }
 
+impl Request {
+    /// How many such pods of one job fit this much of a host and so many cards with room. They never share a card.
+    pub fn pods_in(&self, room: Host, cards: usize) -> u32 {
+        let limits = [
+            (cards as u64, u64::from(self.gpu.count)),
+            (room.cpu.0, self.host.cpu.0),
+            (room.memory.0, self.host.memory.0),
+            (u64::from(room.pods), u64::from(self.host.pods)),
+        ];
+        let least = limits.into_iter().filter_map(|(free, need)| free.checked_div(need)).min();
+        least.and_then(|pods| pods.try_into().ok()).unwrap_or(u32::MAX)
+    }
+}
+
 /// Equal slices of `count` different cards of one node. The default asks for none.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct GpuRequest {

@@ -52,16 +52,8 @@ impl Space {
         Self { cards: node.cards_for(request).collect(), host: node.free() }
     }
 
-    /// Two pods of a job never share a card.
-    fn pods(self, Request { host, gpu, .. }: &Request) -> u32 {
-        let limits = [
-            (u64::from(self.cards.len()), u64::from(gpu.count)),
-            (self.host.cpu.0, host.cpu.0),
-            (self.host.memory.0, host.memory.0),
-            (u64::from(self.host.pods), u64::from(host.pods)),
-        ];
-        let least = limits.into_iter().filter_map(|(free, need)| free.checked_div(need)).min();
-        least.and_then(|pods| pods.try_into().ok()).unwrap_or(u32::MAX)
+    fn pods(self, request: &Request) -> u32 {
+        request.pods_in(self.host, self.cards.len() as usize)
     }
 }
 

@@ -73,7 +73,8 @@ fn candidates<'a>(ledger: &'a Ledger, job: &Job) -> Result<Vec<Candidate<'a>>, S
         let others = format!("{} (such as {})", count(excluded.len(), "node"), example.name);
         format!("Cordons, taints, or the template's nodeSelector and affinity rule out {others} that could hold it.")
     });
-    let most: usize = allowed.iter().map(|it| pods_in(it.node.capacity(), it.suitable(request).count(), request)).sum();
+    let most: usize =
+        allowed.iter().map(|it| request.pods_in(it.node.capacity(), it.suitable(request).count()) as usize).sum();
     let never = match most {
         0 => "it may use no node that has that.".to_owned(),
         most if most < job.replicas as usize => format!("the nodes could hold only {most} even if they were empty."),
@@ -95,7 +96,7 @@ fn lack_of_room(nodes: &[Candidate], job: &Job) -> String {
     let unit = if matches!(request.gpu.slice, Slice::Share(_)) { " GPUs are" } else { " is" };
     let in_total = format!("{total}{unit} free in total");
 
-    let room: usize = nodes.iter().map(|it| pods_in(it.node.free(), roomy(it), request)).sum();
+    let room: usize = nodes.iter().map(|it| request.pods_in(it.node.free(), roomy(it)) as usize).sum();
     let with_cards = nodes.iter().filter(|it| roomy(it) >= request.gpu.count as usize);
     let mut sentences = vec![if room > 0 {
         format!("There is room for {} of its {}.", room.min(job.replicas as usize), count(job.replicas as usize, "pod"))
@@ -123,13 +124,6 @@ fn lack_of_room(nodes: &[Candidate], job: &Job) -> String {
         sentences.push(format!("Kerf cannot offer {closed}: see `kubectl describe gpunode {node}`."));
     }
     sentences.join(" ")
-}
-
-/// How many pods of one gang a node with this much room takes. They never share a card.
-fn pods_in(room: Host, cards: usize, request: &Request) -> usize {
-    let times = |has: u64, needs: u64| has.checked_div(needs).unwrap_or(u64::MAX);
-    let by_host = times(room.cpu.0, request.host.cpu.0).min(times(room.memory.0, request.host.memory.0));
-    by_host.min(room.pods.into()).min(times(cards as u64, request.gpu.count.into())) as usize
 }
 
 /// The share of the need that is met, in thousandths, where it is met least.
