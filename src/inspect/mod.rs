@@ -5,10 +5,13 @@ pub mod doctor;
 pub mod status;
 pub mod why;
 
-use std::fmt::Debug;
-
-use kube::{Api, Resource, api::ListParams, core::DeserializeGuard};
-use serde::de::DeserializeOwned;
+use kube::{
+    Api, Client, Resource,
+    api::ListParams,
+    core::{ListMeta, Request},
+};
+use serde::{Deserialize, de::DeserializeOwned};
+use serde_json::value::RawValue;
 
 const PAGE: u32 = 2000;
 
@@ -33,21 +36,25 @@ impl From<kube::Error> for Error {
 
 /// Keeps only what `keep` makes of each object, a page at a time. Malformed objects are left out:
 /// their own conditions say what is wrong with them.
-async fn list<K, T>(
-    api: Api<DeserializeGuard<K>>,
-    params: ListParams,
-    mut keep: impl FnMut(K) -> T,
-) -> Result<Vec<T>, Error>
+async fn list<K, T>(api: Api<K>, params: ListParams, mut keep: impl FnMut(K) -> T) -> Result<Vec<T>, Error>
 where
-    K: Resource<DynamicType = ()> + Clone + Debug + DeserializeOwned,
+    K: Resource<DynamicType = ()> + DeserializeOwned,
 {
-    let (mut params, mut kept) = (params.limit(PAGE), Vec::new());
+    // kube's own guard against malformed objects builds each of them three times.
+    #[derive(Deserialize)]
+    struct Page {
+        metadata: ListMeta,
+        items: Vec<Box<RawValue>>,
+    }
+    let (request, mut params, mut kept) = (Request::new(api.resource_url()), params.limit(PAGE), Vec::new());
+    let client = Client::from(api);
     loop {
-        let page = api.list(&params).await.map_err(|error| match error {
+        let page = client.request::<Page>(request.list(&params).map_err(kube::Error::BuildRequest)?).await;
+        let page = page.map_err(|error| match error {
             kube::Error::Api(status) if status.code == 404 => Error::NotInstalled(K::plural(&()).into()),
             other => other.into(),
         })?;
-        kept.extend(page.items.into_iter().filter_map(|object| object.0.ok()).map(&mut keep));
+        kept.extend(page.items.iter().filter_map(|object| serde_json::from_str(object.get()).ok()).map(&mut keep));
         params.continue_token = page.metadata.continue_.filter(|token| !token.is_empty());
         if params.continue_token.is_none() {
             return Ok(kept);

@@ -1,7 +1,7 @@
 //! Why a job, a pool or a pod waits, or why it landed where it did. It reads nothing outside the
 //! object's namespace.
 
-use std::{collections::HashMap, fmt, str::FromStr};
+use std::{fmt, str::FromStr};
 
 use anstyle::Style;
 use itertools::Itertools;
@@ -9,10 +9,7 @@ use k8s_openapi::{
     api::core::v1::{Event, Pod},
     apimachinery::pkg::apis::meta::v1::Condition,
 };
-use kube::{
-    Api, Client, ResourceExt,
-    api::{ListParams, PartialObjectMeta},
-};
+use kube::{Api, Client, ResourceExt, api::ListParams};
 use serde::Serialize;
 
 use super::{Error, list, printable};
@@ -106,14 +103,12 @@ impl Inquiry<'_> {
         };
         let mut answer = Answer::from_condition(state.into(), status.telling());
         answer.because.extend(status.conditions.get(Kind::Autoscaling).map(|it| it.message.clone()));
-        let own = ListParams::default().labels(&format!("{}={name}", names::POOL));
-        let choice =
-            |pod: PartialObjectMeta<Pod>| Some((pod.name_any(), pod.annotations().get(names::PLACEMENT)?.clone()));
-        let choices = list(Api::namespaced(self.client.clone(), self.namespace), own, choice).await?;
-        let choices: HashMap<String, String> = choices.into_iter().flatten().collect();
+        let pods = Api::<Pod>::namespaced(self.client.clone(), self.namespace);
         for pod in status.pods.iter().sorted_by_key(|pod| pod.state).take(MOST_PODS) {
             let Some(node) = &pod.node else { continue };
-            let choice = choices.get(&pod.name).map_or("", String::as_str);
+            let stored = pods.get_metadata_opt(&pod.name).await?;
+            let choice =
+                stored.as_ref().and_then(|it| it.annotations().get(names::PLACEMENT)).map_or("", String::as_str);
             let place = whereabouts(&pod.name, node, &pod.gpus);
             answer.because.push(format!("{place} It is {:?}. {choice}", pod.state).trim_end().into());
         }

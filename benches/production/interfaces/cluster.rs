@@ -7,6 +7,7 @@ use std::{
 
 use itertools::Itertools;
 use k8s_openapi::api::core::v1::{Node, Pod};
+use kerf::api::GpuNode;
 use kube::{Api, api::ListParams};
 use serde_json::{Value, json};
 
@@ -14,8 +15,7 @@ use super::{Input, Timings, kerf};
 use crate::{
     client::{Reply, get, post},
     fill::{self, JOBS, PODS, Size},
-    harness::Cluster,
-    meter::Writes,
+    harness::{Cluster, eventually},
     site::{a100s, job, object, pod},
 };
 
@@ -39,7 +39,13 @@ pub async fn measure(input: Input) -> Timings {
     let (webhook, start) = (cluster.register_webhook(), Instant::now());
     let _operator = cluster.start_operator_with(&[&webhook]).await;
     timings.add("`kerf operator`, until it is ready", vec![start.elapsed()]);
-    Writes::until_quiet(&cluster).await;
+    let is_reported = async || {
+        let page = get("/metrics").send(extender).await;
+        let jobs = page.sum("kerf_reconcile_seconds_count{kind=\"GpuJob\"");
+        let nodes = cluster.all::<GpuNode>().list(&ListParams::default()).await.unwrap();
+        (jobs >= 2.0 * size.nodes as f64 && nodes.iter().all(|node| node.status.is_some())).then_some(())
+    };
+    eventually("every job and node has a status", is_reported).await;
     reconciles(&mut timings, &cluster, extender).await;
     verbs(&mut timings, &cluster, extender, size).await;
     for (name, code) in [
@@ -61,7 +67,7 @@ async fn reconciles(timings: &mut Timings, cluster: &Cluster, extender: SocketAd
     for kind in ["GpuJob", "InferencePool"] {
         let [sum, count] =
             ["sum", "count"].map(|part| page.sum(&format!("kerf_reconcile_seconds_{part}{{kind=\"{kind}\"")));
-        timings.add(&format!("Reconcile of a {kind}: the mean at a start"), vec![Duration::from_secs_f64(sum / count)]);
+        timings.add(&format!("{kind} reconcile, as the mean of a start"), vec![Duration::from_secs_f64(sum / count)]);
     }
     let nodes = cluster.all::<Node>();
     let add = async |number| {

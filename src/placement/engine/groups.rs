@@ -4,7 +4,10 @@ use std::{collections::BTreeSet, sync::Arc};
 
 use rustc_hash::FxHashMap;
 
-use super::{NodeId, profile::Profile};
+use super::{
+    NodeId,
+    profile::{Glance, Profile},
+};
 
 #[derive(Debug)]
 pub struct Group {
@@ -16,6 +19,8 @@ pub struct Group {
 #[derive(Debug, Default)]
 pub struct Groups {
     groups: Vec<Group>,
+    /// By position too, and apart from the groups so that a search reads them in a row.
+    glances: Vec<Glance>,
     by_profile: FxHashMap<Arc<Profile>, usize>,
     by_node: Vec<usize>,
     vacant: Vec<usize>,
@@ -25,6 +30,10 @@ impl Groups {
     /// A group keeps its position for as long as it has members.
     pub fn all(&self) -> &[Group] {
         &self.groups
+    }
+
+    pub fn glances(&self) -> &[Glance] {
+        &self.glances
     }
 
     /// The profiles, each with its number of nodes.
@@ -62,6 +71,8 @@ impl Groups {
     fn start(&mut self, profile: Arc<Profile>) -> usize {
         let position = self.vacant.pop().unwrap_or(self.groups.len());
         self.by_profile.insert(profile.clone(), position);
+        self.glances.resize(self.glances.len().max(position + 1), Glance::of(&profile));
+        self.glances[position] = Glance::of(&profile);
         match self.groups.get_mut(position) {
             Some(group) => group.profile = profile,
             None => self.groups.push(Group { profile, members: BTreeSet::new() }),

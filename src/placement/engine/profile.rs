@@ -112,6 +112,26 @@ impl Profile {
     }
 }
 
+/// Enough of a profile to rule most pods out, in a few bytes. It is also what a pod needs at least.
+#[derive(Clone, Copy, Debug)]
+pub struct Glance {
+    host: Host,
+    /// Of the emptiest card.
+    level: u16,
+    empty_cards: u16,
+}
+
+impl Glance {
+    pub fn of(profile: &Profile) -> Self {
+        let level = profile.slots.iter().map(|slot| slot.level).max().unwrap_or_default();
+        Self { host: profile.free, level, empty_cards: profile.empty_cards() as u16 }
+    }
+
+    pub fn covers(&self, least: &Self) -> bool {
+        self.level >= least.level && self.empty_cards >= least.empty_cards && self.host.covers(least.host)
+    }
+}
+
 /// A request, with its slice worked out for each kind of card.
 #[derive(Debug)]
 pub struct Need {
@@ -137,6 +157,13 @@ impl Need {
         };
         let bites = kinds.cards().iter().map(bite).collect();
         Self { host: request.host, count: request.gpu.count as usize, tenant: request.tenant.clone(), bites }
+    }
+
+    pub fn least(&self) -> Glance {
+        let suited = self.bites.iter().filter(|bite| bite.bytes <= bite.card);
+        let level = suited.map(|bite| (bite.bytes.0 * 1000 / bite.card.0) as u16).min().filter(|_| self.count > 0);
+        let empty_cards = if level == Some(1000) { self.count.min(Node::MAX_CARDS) as u16 } else { 0 };
+        Glance { host: self.host, level: level.unwrap_or_default(), empty_cards }
     }
 
     fn on(&self, kind: Kind) -> Bite {

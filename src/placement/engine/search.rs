@@ -53,7 +53,7 @@ impl Search {
         request: &Request,
         allowed: impl Fn(NodeId) -> bool,
     ) -> Option<(NodeId, &Need)> {
-        let groups = groups.all();
+        let (groups, glances) = (groups.all(), groups.glances());
         if self.quotes.len() >= MAX_REQUESTS {
             self.quotes.clear();
         }
@@ -67,13 +67,16 @@ impl Search {
         self.started[*caught_up..].iter().for_each(|&position| costs[position] = UNKNOWN);
         *caught_up = self.started.len();
 
-        let (mut least, mut best) = (f32::INFINITY, None);
+        let (mut least, mut best, needed) = (f32::INFINITY, None, need.least());
         for (chunk, costs) in costs.chunks_mut(LANES).enumerate() {
             // Without an early exit, this compiles to vector instructions.
             if !costs.iter().fold(false, |any, &cost| any | (cost < least)) {
                 continue;
             }
             for (position, cost) in (chunk * LANES..).zip(costs) {
+                if *cost == UNKNOWN && !glances[position].covers(&needed) {
+                    *cost = f32::INFINITY;
+                }
                 if *cost >= least {
                     continue;
                 }
