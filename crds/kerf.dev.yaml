@@ -9096,7 +9096,7 @@ spec:
                 description: How requests are admitted to the engines. Changes restart nothing.
                 properties:
                   headroomPercent:
-                    description: The percentage of each replica that is kept for tenants with little running. The default is 6.
+                    description: The percentage of each replica that is kept for tenants with little running. The default is 4.
                     format: uint32
                     maximum: 50.0
                     minimum: 0.0

@@ -74,7 +74,7 @@ pub struct TokenSchedulerSpec {
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(range(min = 1))]
     pub kv_tokens: Option<u32>,
-    /// The percentage of each replica that is kept for tenants with little running. The default is 6.
+    /// The percentage of each replica that is kept for tenants with little running. The default is 4.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(range(max = 50))]
     pub headroom_percent: Option<u32>,

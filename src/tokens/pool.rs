@@ -57,7 +57,7 @@ pub struct PoolLimits {
 
 impl Default for PoolLimits {
     fn default() -> Self {
-        Self { max_queued_per_tenant: 1024, headroom_percent: 6 }
+        Self { max_queued_per_tenant: 1024, headroom_percent: 4 }
     }
 }
 
