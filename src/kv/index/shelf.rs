@@ -6,6 +6,7 @@
 //!
 //! Events come in runs too, so a handle is looked up only where a run is left. Its entry in the
 //! table is not removed with it: lookups check what they find, and a full table is rebuilt.
+//! While the cache is still filling, a full table has nothing to drop, so another is begun instead.
 
 use hashbrown::HashTable;
 use rustc_hash::FxHashMap;
@@ -19,6 +20,8 @@ const OFFSET_BITS: u32 = 10;
 const LONGEST_RUN: usize = 1 << OFFSET_BITS;
 /// Further blocks are ignored. With each in a run of its own, a [`Spot`] could address no more.
 const MOST_BLOCKS: usize = 1 << (u32::BITS - OFFSET_BITS);
+/// A smaller table is cheaper to rebuild than to look into as well.
+const LEAST_FILLED: usize = if cfg!(test) { 4 } else { 1 << 13 };
 
 #[derive(Clone, Copy, Debug)]
 pub struct Block {
@@ -79,6 +82,8 @@ pub struct Shelf {
     /// Each run by its first key.
     heads: HashTable<(BlockKey, usize)>,
     spots: HashTable<Spot>,
+    /// Earlier tables, oldest first. Each is about as large as all before it.
+    filled: Vec<HashTable<Spot>>,
     len: usize,
     /// An engine can hold a block several times, and reports each copy's coming and going.
     extra_copies: FxHashMap<Handle, u32>,
@@ -122,16 +127,13 @@ impl Shelf {
         let count = blocks.len().min(MOST_BLOCKS - self.len);
         self.make_room(count);
         let mut last = parent.and_then(|parent| self.spot(parent.handle));
-        let mut added = Vec::with_capacity(count);
         for (block, left) in blocks.zip((1..count + 1).rev()) {
             let copy = if left == count { self.spot(block.handle) } else { self.copy_after(last, block) };
             if copy.is_some() {
                 *self.extra_copies.entry(block.handle).or_default() += 1;
             }
-            last = copy.or_else(|| Some(self.add(last, block, left)).inspect(|&spot| added.push((block, spot))));
+            last = copy.or_else(|| Some(self.add(last, block, left)));
         }
-        // In a loop of their own, the cache misses of a large table overlap.
-        added.into_iter().for_each(|(block, spot)| add_spot(&mut self.spots, block, spot));
     }
 
     pub fn remove(&mut self, handles: &[Handle]) {
@@ -157,7 +159,8 @@ impl Shelf {
     }
 
     fn spot(&self, handle: Handle) -> Option<Spot> {
-        self.spots.find(scramble(handle.0), |&spot| self.holds(spot, handle)).copied()
+        let mut tables = self.filled.iter().chain([&self.spots]).rev();
+        tables.find_map(|spots| spots.find(scramble(handle.0), |&spot| self.holds(spot, handle))).copied()
     }
 
     fn runs_from(&self, key: BlockKey) -> impl Iterator<Item = usize> {
@@ -173,7 +176,7 @@ impl Shelf {
         })
     }
 
-    /// `left` more blocks are to come, this one included. The caller lists its spot.
+    /// `left` more blocks are to come, this one included.
     fn add(&mut self, parent: Option<Spot>, block: Block, left: usize) -> Spot {
         let open = parent.filter(|parent| {
             let (run, next) = (&mut self.runs[parent.run()], parent.offset() + 1);
@@ -193,6 +196,7 @@ impl Shelf {
         }
         let spot = Spot::new(run, held.len());
         held.push(block);
+        add_spot(&mut self.spots, block, spot);
         self.len += 1;
         spot
     }
@@ -252,6 +256,12 @@ impl Shelf {
         if self.spots.len() + more <= self.spots.capacity() {
             return;
         }
+        let listed: usize = self.filled.iter().chain([&self.spots]).map(HashTable::len).sum();
+        if listed == self.len && listed >= LEAST_FILLED {
+            self.filled.push(std::mem::replace(&mut self.spots, HashTable::with_capacity(more.max(listed * 3 / 4))));
+            return;
+        }
+        self.filled.clear();
         // With room to spare, so that rebuilding costs only a few insertions for each new block.
         self.spots = HashTable::with_capacity((self.len + more) * 4 / 3);
         for (index, run) in self.runs.iter().enumerate() {
