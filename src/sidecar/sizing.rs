@@ -31,7 +31,7 @@ const TEMPLATE: Tokens = Tokens(512);
 const MARKERS: Tokens = Tokens(4);
 /// For an image, a sound or a file, whose real cost only the model's processor knows.
 const MEDIA: Tokens = Tokens(2048);
-/// Where requests end this soon, blocks that were reserved in excess are free again before a count would be back.
+/// Where a request ends this soon, blocks that were reserved in excess are free again before a count would be back.
 const BRIEF_STAY: Duration = Duration::from_millis(50);
 const REMEMBERED_COUNTS: usize = 1 << 16;
 /// The next turn may differ from a prompt this many keys before its end.
@@ -151,7 +151,7 @@ impl Sidecar {
         let is_negligible = need <= all / room.max_sequences;
         let is_close = demand.prompt_bound <= demand.prompt + Tokens(demand.prompt.0 / 4);
         let is_quiet = || all - room.free.blocks.0 + need <= all / 8 && self.pool.queued().0 == 0;
-        may_not_fit || !(is_negligible || is_close || replica.typical_stay() < BRIEF_STAY || is_quiet())
+        may_not_fit || !(is_negligible || is_close || replica.expected_stay(demand) < BRIEF_STAY || is_quiet())
     }
 
     fn check_fit(&self, parsed: &Parsed, size: &Size, facts: Facts) -> Result<(), ApiError> {

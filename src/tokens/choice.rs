@@ -166,7 +166,7 @@ impl<'a> Chooser<'a> {
         let offers = ready.zip(affinities).map(|((index, replica, room), affinity)| Offer {
             index,
             room,
-            need: room.need(&ask.demand, affinity.shared),
+            need: room.need(&ask.demand, affinity.shared, replica.in_transit == Footprint::default()),
             affinity,
             replica,
         });

@@ -72,6 +72,8 @@ pub struct Gate {
     decode_rate: Rate,
     prefilled_until: Duration,
     typical_stay: Duration,
+    /// Of one sequence of those answers.
+    typical_output: f64,
 }
 
 impl Gate {
@@ -90,6 +92,7 @@ impl Gate {
             decode_rate: Rate { tokens: 5.0, seconds: 0.1 },
             prefilled_until: Duration::ZERO,
             typical_stay: Duration::from_secs(1),
+            typical_output: 1.0,
         }
     }
 
@@ -173,6 +176,7 @@ impl Gate {
         let time = now.saturating_sub(flight.sent);
         self.typical_stay = (self.typical_stay * 15 + time) / 16;
         let each = Tokens(usage.completion.0 / u64::from(flight.demand.sequences.max(1)));
+        self.typical_output += (each.0 as f64 - self.typical_output) / 16.0;
         if each >= LEAST_DECODE_SAMPLE {
             self.decode_rate.observe(each, time);
         }
@@ -193,9 +197,10 @@ impl Gate {
         Usage { prompt: flight.demand.prompt, completion: each.times(flight.demand.sequences) }
     }
 
-    /// How long the engine has lately taken to answer in full.
-    pub fn typical_stay(&self) -> Duration {
-        self.typical_stay
+    /// How long the engine has lately taken to answer in full, and longer for a limit above those answers.
+    pub fn expected_stay(&self, demand: &Demand) -> Duration {
+        let longer = demand.max_new.map_or(1.0, |most| most.0 as f64 / self.typical_output.max(1.0));
+        self.typical_stay.mul_f64(longer.max(1.0))
     }
 
     pub fn room(&self) -> Room {

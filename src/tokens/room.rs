@@ -68,12 +68,14 @@ impl Room {
         Footprint { blocks: self.kv.blocks_for(demand, Tokens(0)), sequences: demand.sequences }.least(self.capacity())
     }
 
-    /// What a request takes of what is free, if running ones hold its first tokens already.
-    pub fn need(&self, demand: &Demand, shared: Tokens) -> Footprint {
+    /// What a request takes of what is free, if running ones hold its first tokens already. Only
+    /// the next to arrive is sure to add no more to the peak than was reported.
+    pub fn need(&self, demand: &Demand, shared: Tokens, is_next: bool) -> Footprint {
         let whole = self.footprint(demand);
         let unshared = self.kv.unshared(whole.blocks, shared);
         let blocks = self.overlap.map_or(unshared, |Overlap { saved, output, output_adds }| {
-            let limit = demand.max_new.filter(|_| demand.sequences == 1).map(|most| most.min(self.kv.tokens()));
+            let limit =
+                demand.max_new.filter(|_| is_next && demand.sequences == 1).map(|most| most.min(self.kv.tokens()));
             let at_peak = limit.map_or(whole.blocks, |most| {
                 let [prompt, own] = [demand.prompt_bound, most].map(|tokens| tokens.in_blocks(self.kv.block_size));
                 Blocks(prompt.0.saturating_add((output_adds + own.saturating_sub(output)).0))

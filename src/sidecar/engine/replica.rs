@@ -20,7 +20,7 @@ use crate::{
         pool::{Event, Pool},
         settings::Settings,
     },
-    tokens::{Gate, ReplicaId, RequestId, Room},
+    tokens::{Demand, Gate, ReplicaId, RequestId, Room},
 };
 
 /// The least time between two readings of the engine's metrics.
@@ -131,8 +131,8 @@ impl Replica {
         (inner.facts, inner.reported)
     }
 
-    pub fn typical_stay(&self) -> Duration {
-        self.inner.lock().gate.typical_stay()
+    pub fn expected_stay(&self, demand: &Demand) -> Duration {
+        self.inner.lock().gate.expected_stay(demand)
     }
 
     pub fn status(&self) -> EngineStatus {

@@ -50,3 +50,15 @@ fn an_aborted_request_is_charged_only_if_the_engine_had_it() {
     assert_eq!(gate.abort(id(0), ms(5)), Usage { prompt: Tokens(2000), completion: Tokens(0) });
     assert_eq!(gate.snapshot().used_blocks, Blocks(0));
 }
+
+#[test]
+fn short_answers_do_not_make_a_long_one_look_brief() {
+    let mut gate = Gate::new(kv(64), GateLimits { max_batch_tokens: None, prefill_chunk: None, max_sequences: 8 });
+    for serial in 0..200 {
+        gate.submit(id(serial), "a".into(), demand(32, 8), Reuse::default(), true).unwrap();
+        gate.admit(Duration::ZERO);
+        gate.finish(id(serial), Usage { prompt: Tokens(32), completion: Tokens(8) }, Duration::from_millis(40));
+    }
+    let stays = [8, 80].map(|limit| (gate.expected_stay(&demand(32, limit)).as_secs_f64() * 1e3).round());
+    assert_eq!(stays, [40.0, 400.0]);
+}

@@ -43,7 +43,7 @@ fn an_engine_in_lockstep_never_runs_out_of_blocks_and_takes_whatever_its_room_ha
         for now in 0..1000 {
             let (prompt, most) = (rng.random_range(1..150), rng.random_range(1..300));
             let (demand, room) = (demand(prompt as u64, most as u64), scheduler.room());
-            let is_offered = room.free.covers(room.need(&demand, Tokens(0)));
+            let is_offered = room.free.covers(room.need(&demand, Tokens(0), true));
             match scheduler.submit(id(now), "a".into(), demand) {
                 Ok(()) => drop(running.insert(id(now), (prompt, most, -rng.random_range(0..4)))),
                 Err(rejection) => assert!(!is_offered, "seed {seed}: {rejection}"),
@@ -69,4 +69,32 @@ fn an_engine_in_lockstep_never_runs_out_of_blocks_and_takes_whatever_its_room_ha
         assert_eq!(scheduler.room().free.blocks, Blocks(blocks));
     }
     assert!(overlapped > 10_000, "only {overlapped} steps had more than their worst cases allow");
+}
+
+#[test]
+fn requests_that_are_granted_together_leave_the_headroom_free() {
+    let mut rng = Pcg64::seed_from_u64(0);
+    let limits = PoolLimits { headroom_percent: 5, ..PoolLimits::default() };
+    let (mut pool, mut scheduler) = (PoolScheduler::new(limits), in_lockstep(160));
+    let (replica, mut asked, mut running) = (ReplicaId { host: HostId(0), engine: 0 }, Vec::new(), Vec::new());
+    for now in 0..4000 {
+        while pool.waiting() < 8 {
+            let demand = demand(rng.random_range(20..60), rng.random_range(100..300));
+            let (id, tenant) = (id(asked.len() as u64), "flood".into());
+            pool.ask(Ask { id, tenant, weight: 1, demand, prefix: None, retry: false, avoid: None }).unwrap();
+            asked.push(demand);
+        }
+        pool.report(replica, Some(scheduler.room()));
+        for Grant { id, .. } in Vec::from_iter(std::iter::from_fn(|| pool.dispatch())) {
+            scheduler.submit(id, "flood".into(), asked[id.serial as usize]).unwrap();
+            pool.arrived(id);
+            running.push(id);
+        }
+        assert!(scheduler.room().free.blocks >= Blocks(8), "at step {now}");
+        scheduler.next_batch();
+        for id in running.extract_if(.., |id| scheduler.complete_step(*id, false) == Some(Step::Finished)) {
+            pool.ended(id, Usage::default());
+        }
+    }
+    assert!(asked.len() > 100);
 }
