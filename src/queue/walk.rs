@@ -22,12 +22,14 @@ pub trait Sieve {
     fn wants(&self, namespace: &str, ticket: &Ticket) -> bool;
 }
 
+/// A lane's turn, its oldest job, and its position in [`Walk::lanes`].
+type Rank = (Turn, Option<(Time, JobId)>, usize);
+
 #[derive(Debug)]
 pub struct Walk {
     priority: i32,
     lanes: Vec<Stop>,
-    /// Positions in `lanes`.
-    order: BinaryHeap<Reverse<(Turn, Option<(Time, JobId)>, usize)>>,
+    order: BinaryHeap<Reverse<Rank>>,
     /// The ticket that was returned last, and its lane.
     last: Option<(Ticket, usize)>,
 }
