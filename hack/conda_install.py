@@ -2,6 +2,7 @@
 
 import argparse
 import asyncio
+import os
 from pathlib import Path
 
 import rattler
@@ -24,6 +25,8 @@ def main() -> None:
     parser.add_argument("cache", type=Path, help="where to download")
     args = parser.parse_args()
     asyncio.run(install(args.specs.read_text().splitlines(), args.prefix, args.cache))
+    # On a busy machine, rattler's threads can crash an interpreter that is shutting down.
+    os._exit(0)
 
 
 if __name__ == "__main__":
