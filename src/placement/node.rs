@@ -74,6 +74,10 @@ impl Node {
         Self { capacity, used: Host::default(), cards, holders: 0 }
     }
 
+    pub fn with_capacity(self, capacity: Host) -> Self {
+        Self { capacity, ..self }
+    }
+
     pub fn capacity(&self) -> Host {
         self.capacity
     }

@@ -16,7 +16,7 @@ use crate::{
         clock, specs,
         view::{Identity, PodView, Uid},
     },
-    placement::{Claim, ClaimId, Node, NodeId, Request},
+    placement::{Claim, ClaimId, Node, NodeId},
     queue::Holder,
     scale_down::Seat,
 };
@@ -189,9 +189,7 @@ impl Book {
         let node = self.ledger.node_without(id, |_, claim| claim.holder.leaving);
         // The ledger gives no capacity to a node that is not Kerf's, but a replica on the CPU may be there.
         let (view, _) = self.nodes[self.ledger.node_name(id)].views();
-        let mut settled = Node::new(view.map(|view| view.allocatable).unwrap_or_default(), node.cards().to_vec());
-        settled.take(&Request { host: node.used(), ..Request::default() }, &[]);
-        settled
+        node.into_owned().with_capacity(view.map(|view| view.allocatable).unwrap_or_default())
     }
 
     pub fn observe_pool(&mut self, pool: &Uid) -> ObservedPool {
