@@ -20,6 +20,7 @@ use crate::{
 };
 
 const POOLS: &str = "/apis/kerf.dev/v1alpha1/namespaces/default/inferencepools";
+const KINDS: [&str; 2] = ["GpuJob", "InferencePool"];
 const CALLS: usize = 15;
 
 pub async fn measure(input: Input) -> Timings {
@@ -41,11 +42,12 @@ pub async fn measure(input: Input) -> Timings {
     timings.add("`kerf operator`, until it is ready", vec![start.elapsed()]);
     let is_reported = async || {
         let page = get("/metrics").send(extender).await;
-        let jobs = page.sum("kerf_reconcile_seconds_count{kind=\"GpuJob\"");
+        let [jobs, pools] = KINDS.map(|kind| reconciled(&page, kind, "count"));
         let nodes = cluster.all::<GpuNode>().list(&ListParams::default()).await.unwrap();
-        (jobs >= 2.0 * size.nodes as f64 && nodes.iter().all(|node| node.status.is_some())).then_some(())
+        let has_reconciled = jobs >= 2.0 * size.nodes as f64 && pools >= input.of(1.0, 20.0);
+        (has_reconciled && nodes.iter().all(|node| node.status.is_some())).then_some(())
     };
-    eventually("every job and node has a status", is_reported).await;
+    eventually("every job, pool and node has a status", is_reported).await;
     reconciles(&mut timings, &cluster, extender).await;
     verbs(&mut timings, &cluster, extender, size).await;
     for (name, code) in [
@@ -62,11 +64,14 @@ pub async fn measure(input: Input) -> Timings {
     timings
 }
 
+fn reconciled(page: &Reply, kind: &str, part: &str) -> f64 {
+    page.sum(&format!("kerf_reconcile_seconds_{part}{{kind=\"{kind}\""))
+}
+
 async fn reconciles(timings: &mut Timings, cluster: &Cluster, extender: SocketAddr) {
     let page = get("/metrics").send(extender).await;
-    for kind in ["GpuJob", "InferencePool"] {
-        let [sum, count] =
-            ["sum", "count"].map(|part| page.sum(&format!("kerf_reconcile_seconds_{part}{{kind=\"{kind}\"")));
+    for kind in KINDS {
+        let [sum, count] = ["sum", "count"].map(|part| reconciled(&page, kind, part));
         timings.add(&format!("{kind} reconcile, as the mean of a start"), vec![Duration::from_secs_f64(sum / count)]);
     }
     let nodes = cluster.all::<Node>();
