@@ -71,11 +71,13 @@ impl Groups {
     fn start(&mut self, profile: Arc<Profile>) -> usize {
         let position = self.vacant.pop().unwrap_or(self.groups.len());
         self.by_profile.insert(profile.clone(), position);
-        self.glances.resize(self.glances.len().max(position + 1), Glance::of(&profile));
-        self.glances[position] = Glance::of(&profile);
-        match self.groups.get_mut(position) {
-            Some(group) => group.profile = profile,
-            None => self.groups.push(Group { profile, members: BTreeSet::new() }),
+        let glance = Glance::of(&profile);
+        if let Some(group) = self.groups.get_mut(position) {
+            group.profile = profile;
+            self.glances[position] = glance;
+        } else {
+            self.groups.push(Group { profile, members: BTreeSet::new() });
+            self.glances.push(glance);
         }
         position
     }
